@@ -1,0 +1,5 @@
+import sys
+
+from xelungseg.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,37 @@
+"""The entry point. Each command's module is imported only when that command runs."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from xelungseg.cli.parser import make_parser
+from xelungseg.errors import XeLungSegError
+
+TRAINING_PACKAGES = ("torch", "safetensors", "onnx")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # Our matrices are small. BLAS threads would only spin and take cores from the network.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    options = make_parser().parse_args(arguments)
+    try:
+        return import_module(f"xelungseg.cli.{options.command}").run(options)
+    except XeLungSegError as error:
+        return fail(str(error))
+    except ModuleNotFoundError as error:
+        extra = '".[train]"' if error.name in TRAINING_PACKAGES else "."
+        return fail(
+            f"The package {error.name} is not installed. "
+            f"In XeLungSeg's folder, run: pip install {extra}"
+        )
+    except KeyboardInterrupt:
+        fail("Interrupted.")
+        return 130
+
+
+def fail(message: str) -> int:
+    print("xelungseg: " + " ".join(message.splitlines()), file=sys.stderr)
+    return 1

@@ -1,0 +1,117 @@
+"""The commands and their arguments."""
+
+from __future__ import annotations
+
+import argparse
+import math
+from pathlib import Path
+from typing import NoReturn
+
+from xelungseg.learning.recipe import PRESETS
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"xelungseg: {message}. See `{self.prog} --help`.\n")
+
+
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
+    return int(text)
+
+
+def seed(text: str) -> int:
+    if not 0 <= int(text) < 2**63:
+        raise argparse.ArgumentTypeError(f"{text} is not between 0 and 2^63")
+    return int(text)
+
+
+def minutes(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise argparse.ArgumentTypeError(f"{text} is not a time above 0")
+    return float(text)
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="xelungseg",
+        description="Find the thoracic cavity in hyperpolarized 129Xe ventilation MRI. "
+        "Research software, not a medical device.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    def output(to: argparse.ArgumentParser, metavar: str, meaning: str) -> None:
+        to.add_argument("-o", "--output", type=Path, required=True, metavar=metavar, help=meaning)
+
+    sample = command("sample", "Write a simulated xenon scan, its 1H scan and its true mask.")
+    output(sample, "DIR", "the folder to write them in")
+
+    segment = command("segment", "Write the thoracic cavity mask of each scan.")
+    segment.add_argument(
+        "scans", type=Path, nargs="+", metavar="SCAN", help="NIfTI, NRRD or MetaImage"
+    )
+    output(segment, "OUT", "the mask's file for one scan; a folder for several")
+    segment.add_argument(
+        "--model", default="bundled", metavar="M", help="a model folder (default: bundled)"
+    )
+    segment.add_argument(
+        "--labels",
+        choices=("binary", "sides"),
+        default="binary",
+        help="binary: 1 is lung (default); sides: 1 is left, 2 is right",
+    )
+
+    segment.add_argument(
+        "--overwrite", action="store_true", help="replace masks even if they were edited"
+    )
+
+    simulate = command("simulate", "Simulate ventilation scans and their masks on lung shapes.")
+    simulate.add_argument("shapes", type=Path, metavar="SHAPES", help="a folder of lung label maps")
+    output(simulate, "DIR", "a new folder for images/, masks/ and cases.csv")
+    simulate.add_argument(
+        "--count", type=count, metavar="N", help="how many scans (default: one per shape)"
+    )
+    simulate.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
+    simulate.add_argument("--scanner", choices=("multislice", "radial"), help="default: both")
+    simulate.add_argument(
+        "--held-back", action="store_true", help="use only shapes that training never sees"
+    )
+
+    train = command("train", "Train a model on lung shapes, or on scans with masks.")
+    train.add_argument("data", type=Path, metavar="DATA", help="lung shapes, or images/ and masks/")
+    output(train, "MODEL", "a new folder for the model")
+    train.add_argument(
+        "--from", dest="start", metavar="MODEL", help="start from a model folder, or `bundled`"
+    )
+    train.add_argument(
+        "--preset", choices=PRESETS, help="default: bundled, or fine-tune with --from"
+    )
+    budget = train.add_mutually_exclusive_group()
+    budget.add_argument(
+        "--steps", type=count, metavar="N", help="train for N steps (default: the preset's)"
+    )
+    budget.add_argument("--minutes", type=minutes, metavar="N", help="train for N minutes")
+    train.add_argument("--seed", type=seed, metavar="N", help="default: 0")
+    train.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
+
+    evaluate = command("evaluate", "Score models and a threshold baseline against reference masks.")
+    evaluate.add_argument(
+        "data", type=Path, metavar="DATA", help="a folder with images/ and masks/"
+    )
+    evaluate.add_argument(
+        "--model", action="append", metavar="M", help="may be repeated (default: bundled)"
+    )
+
+    for each in (segment, train, evaluate):
+        each.add_argument(
+            "--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto"
+        )
+    for each in (segment, evaluate):
+        each.add_argument(
+            "--json", action="store_true", help="print one JSON object, and nothing else"
+        )
+    return parser

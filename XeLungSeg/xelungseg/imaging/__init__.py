@@ -1,0 +1,1 @@
+"""Files to a scan with true geometry, and masks back to files."""

@@ -1,0 +1,100 @@
+"""SimpleITK images, and through them NRRD and MetaImage files."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from xelungseg.errors import XeLungSegError
+from xelungseg.imaging.volume import Volume
+
+STAMP_KEY = "XeLungSegStamp"
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def to_volume(image: sitk.Image) -> Volume:
+    size = image.GetDimension()
+    affine = np.eye(4)
+    if size >= 3:
+        directions = np.reshape(image.GetDirection(), (size, size))
+        affine[:3, :3] = (directions * image.GetSpacing())[:3, :3]
+        affine[:3, 3] = image.GetOrigin()[:3]
+    voxels = sitk.GetArrayFromImage(image)
+    reversed_axes = (*reversed(range(size)), *range(size, voxels.ndim))
+    return Volume(voxels.transpose(reversed_axes), LPS_TO_RAS @ affine)
+
+
+def to_image(volume: Volume) -> sitk.Image:
+    affine = LPS_TO_RAS @ volume.affine
+    image = sitk.GetImageFromArray(volume.voxels.T)
+    image.SetSpacing(volume.spacing.tolist())
+    image.SetOrigin(affine[:3, 3].tolist())
+    image.SetDirection((affine[:3, :3] / volume.spacing).ravel().tolist())
+    return image
+
+
+def resample(volume: Volume, onto: Volume) -> Volume:
+    """Linear interpolation onto any other grid, with zeros outside."""
+    source = to_image(volume.with_voxels(volume.voxels.astype(np.float32)))
+    return onto.with_voxels(sitk.GetArrayFromImage(sitk.Resample(source, to_image(onto))).T)
+
+
+def read(path: Path) -> tuple[Volume, str]:
+    """The volume and its stamp."""
+    with _as_os_error():
+        image = sitk.ReadImage(
+            str(path), imageIO="NrrdImageIO" if _is_nrrd(path) else "MetaImageIO"
+        )
+    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    if _is_nrrd(path) and image.GetDimension() > 2 and "NRRD_space" not in tags:
+        raise XeLungSegError(
+            f"{path} does not say which way the patient lies (it has no space field). "
+            "Convert it again from the scanner's files."
+        )
+    return to_volume(image), tags.get(STAMP_KEY, "")
+
+
+def write(volume: Volume, path: Path, stamp: str) -> None:
+    """Always as one file, also under .nhdr and .mhd.
+
+    Two files cannot be replaced atomically, and the second could be the scan's own data file.
+    """
+    image = to_image(volume)
+    image.SetMetaData(STAMP_KEY, stamp)
+    attached = path.with_name("image.nrrd" if _is_nrrd(path) else "image.mha")
+    with _as_os_error():
+        sitk.WriteImage(image, str(attached), useCompression=True, compressionLevel=1)
+    attached.replace(path)
+
+
+def _is_nrrd(path: Path) -> bool:
+    return path.suffix.lower() in (".nrrd", ".nhdr")
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Turn ITK's failures, which MetaImage prints straight to standard error, into one line."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as printed:
+        standard_error = os.dup(2)
+        os.dup2(printed.fileno(), 2)
+        try:
+            yield
+        except RuntimeError as error:
+            printed.seek(0)
+            lines = (
+                printed.read().decode(errors="replace").splitlines()[:1] or str(error).splitlines()
+            )
+            last = [line for line in lines if line.strip()][-1]
+            raise OSError(re.sub(r"^(\[\w+\] )?\w+: ", "", last.strip())) from error
+        finally:
+            os.dup2(standard_error, 2)
+            os.close(standard_error)

@@ -1,0 +1,98 @@
+"""Voxels together with their place in the patient."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+
+LEFT, RIGHT = 1, 2
+"""Label values of the two lungs, in every mask that has sides."""
+
+
+@dataclass(frozen=True, eq=False)
+class Volume:
+    """An array indexed [i, j, k], and the affine from those indices to RAS millimetres."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+    @classmethod
+    def from_axes(cls, voxels: np.ndarray, axes: Sequence[np.ndarray]) -> Volume:
+        """A volume in RAS order whose voxel centres lie at evenly spaced positions."""
+        affine = np.diag([*(axis[1] - axis[0] for axis in axes), 1.0])
+        affine[:3, 3] = [axis[0] for axis in axes]
+        return cls(voxels, affine)
+
+    @property
+    def spacing(self) -> np.ndarray:
+        return np.linalg.norm(self.affine[:3, :3], axis=0)
+
+    @property
+    def voxel_litres(self) -> float:
+        return abs(float(np.linalg.det(self.affine[:3, :3]))) * 1e-6
+
+    @property
+    def litres(self) -> float:
+        """The volume of the non-zero voxels."""
+        return int(np.count_nonzero(self.voxels)) * self.voxel_litres
+
+    @property
+    def tilt_degrees(self) -> float:
+        """The largest angle between an array axis and the patient axis nearest to it."""
+        return float(
+            np.degrees(np.arccos(min(np.abs(_directions(self.affine)).max(axis=0).min(), 1)))
+        )
+
+    def axes(self) -> list[np.ndarray]:
+        """Voxel centres along each array axis, in millimetres from the first."""
+        return [
+            np.arange(n) * step for n, step in zip(self.voxels.shape, self.spacing, strict=True)
+        ]
+
+    def with_voxels(self, voxels: np.ndarray) -> Volume:
+        return Volume(voxels, self.affine)
+
+    def crop(self, box: Sequence[slice]) -> Volume:
+        affine = self.affine.copy()
+        affine[:3, 3] += affine[:3, :3] @ [part.start for part in box]
+        return Volume(self.voxels[tuple(box)], affine)
+
+    def pad(self, margins: Sequence[int] | np.ndarray) -> Volume:
+        """Add zeros at both ends of each axis."""
+        affine = self.affine.copy()
+        affine[:3, 3] -= affine[:3, :3] @ margins
+        return Volume(np.pad(self.voxels, [(margin, margin) for margin in margins]), affine)
+
+    def reorder(self, order: Sequence[int], flips: Sequence[bool]) -> Volume:
+        """The same anatomy with new axis n taken from axis order[n], reversed where flips[n]."""
+        voxels = self.voxels.transpose(order)
+        affine = self.affine[:, [*order, 3]]
+        for axis in np.flatnonzero(flips):
+            affine[:, 3] += affine[:, axis] * (voxels.shape[axis] - 1)
+            affine[:, axis] *= -1
+            voxels = np.flip(voxels, axis)
+        return Volume(voxels, affine)
+
+    def in_order_of(self, affine: np.ndarray) -> Volume:
+        """The same anatomy, its axes swapped and flipped to run most nearly like `affine`'s."""
+        cosines = _directions(affine).T @ _directions(self.affine)
+        order = max(permutations(range(3)), key=lambda o: (cosines[range(3), o] ** 2).sum())
+        return self.reorder(order, list(cosines[range(3), order] < 0))
+
+    def in_ras_order(self) -> Volume:
+        """The same anatomy with axes that run towards right, anterior and superior."""
+        return self.in_order_of(np.eye(4))
+
+
+def _directions(affine: np.ndarray) -> np.ndarray:
+    return affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
+
+
+def bounding_box(voxels: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box that holds every non-zero voxel. There must be one."""
+    plane = voxels.any(axis=0)
+    profiles = voxels.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)
+    return tuple(slice(int(i[0]), int(i[-1]) + 1) for i in map(np.flatnonzero, profiles))

@@ -1,0 +1,70 @@
+"""The state of an unfinished run, in one safetensors file. Nothing is pickled."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+
+from xelungseg.errors import XeLungSegError, first_line
+from xelungseg.imaging import atomic
+
+FORMAT_VERSION = 1
+NAME = "checkpoint.safetensors"
+
+
+@dataclass
+class Run:
+    """What was asked for, and how far it has come."""
+
+    settings: dict[str, Any]
+    step: int = 0
+    seconds: float = 0.0
+    history: list[dict[str, float]] = field(default_factory=list)
+
+
+def tensors_of(network: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
+
+
+def write(
+    path: Path, run: Run, network: torch.nn.Module, optimisers: list[torch.optim.Optimizer]
+) -> None:
+    tensors = tensors_of(network)
+    for number, optimiser in enumerate(optimisers):
+        for parameter, state in optimiser.state_dict()["state"].items():
+            for name, tensor in state.items():
+                tensors[f"{number}/{parameter}/{name}"] = tensor.cpu().contiguous()
+    metadata = {"format_version": str(FORMAT_VERSION), "run": json.dumps(asdict(run))}
+    with atomic.staged(path) as temporary:
+        temporary.write_bytes(save(tensors, metadata))
+
+
+def read_run(path: Path) -> Run:
+    try:
+        with safe_open(path, "pt") as stored:
+            metadata = stored.metadata()
+        if int(metadata["format_version"]) > FORMAT_VERSION:
+            raise XeLungSegError(f"{path} was written by a newer release. Upgrade xelungseg.")
+        return Run(**json.loads(metadata["run"]))
+    except (SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
+        raise XeLungSegError(
+            f"{path} is damaged ({first_line(error)}). Train again in a new folder."
+        ) from error
+
+
+def restore(path: Path, network: torch.nn.Module, optimisers: list[torch.optim.Optimizer]) -> None:
+    tensors = load_file(path)
+    network.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
+    states = [optimiser.state_dict() for optimiser in optimisers]
+    for key, tensor in tensors.items():
+        if "/" in key:
+            number, parameter, name = key.split("/")
+            states[int(number)]["state"].setdefault(int(parameter), {})[name] = tensor.clone()
+    for optimiser, state in zip(optimisers, states, strict=True):
+        optimiser.load_state_dict(state)

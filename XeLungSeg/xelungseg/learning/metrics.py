@@ -1,0 +1,42 @@
+"""How far a mask is from its reference."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import ndimage
+
+from xelungseg.imaging.volume import Volume, bounding_box
+from xelungseg.ventilation.measures import vdp_percent
+
+DEFECT_LEVEL = 0.3
+
+
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    """Of the non-zero voxels. At least one mask must have some."""
+    return 2 * np.count_nonzero((a > 0) & (b > 0)) / (np.count_nonzero(a) + np.count_nonzero(b))
+
+
+def score(scan: Volume, mask: np.ndarray, reference: np.ndarray) -> dict[str, float | None]:
+    """Errors are the mask's value less the reference's. What is undefined is None."""
+    mask, reference = mask > 0, reference > 0
+    signal = scan.voxels[reference]
+    defect = signal < DEFECT_LEVEL * signal.mean(dtype=np.float64)
+    found = mask.any()
+    return {
+        "dice": dice(mask, reference),
+        "surface_distance_mm": surface_distance(mask, reference, scan.spacing) if found else None,
+        "volume_error_percent": 100 * (np.count_nonzero(mask) / np.count_nonzero(reference) - 1),
+        "vdp_error_points": vdp_percent(scan.voxels[mask]) - vdp_percent(signal) if found else None,
+        "defect_recall": float(mask[reference][defect].mean()) if defect.any() else None,
+    }
+
+
+def surface_distance(a: np.ndarray, b: np.ndarray, spacing: np.ndarray) -> float:
+    """The mean, over both masks' surface voxels, of the distance to the other's surface."""
+    box = bounding_box(a | b)
+    surfaces = [mask[box] & ~ndimage.binary_erosion(mask[box]) for mask in (a, b)]
+    distances = [
+        ndimage.distance_transform_edt(~other, sampling=spacing)[own]
+        for own, other in (surfaces, surfaces[::-1])
+    ]
+    return float(np.concatenate(distances).mean())

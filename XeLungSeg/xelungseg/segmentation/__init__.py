@@ -1,0 +1,1 @@
+"""The model folder, the network grid, runtimes and clean-up."""

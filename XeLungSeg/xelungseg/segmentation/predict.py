@@ -1,0 +1,78 @@
+"""From a scan to its two lungs, through a network."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Protocol
+
+import numpy as np
+
+from xelungseg.imaging.volume import LEFT, Volume, bounding_box
+from xelungseg.segmentation.cleanup import without_islands
+from xelungseg.segmentation.grid import prepare
+from xelungseg.segmentation.model import Design
+
+LEARNED_TILT_DEGREES = 12
+MOST_PASSES = 3
+
+
+class Runtime(Protocol):
+    device: str
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """Logits, channel first, for an image on the network's grid."""
+
+
+def predict(scan: Volume, design: Design, runtime: Runtime) -> Volume:
+    """Left and right lung, on the scan's grid and in its voxel order."""
+    ordered = scan.in_ras_order()
+    sides = np.zeros(ordered.voxels.shape, np.uint8)
+    infer = _infer_oblique if ordered.tilt_degrees > LEARNED_TILT_DEGREES else _infer
+    box, cavity, side = infer(ordered, design, runtime)
+    sides[box] = (cavity > 0.5) * (np.uint8(LEFT) + (side > 0))
+    return scan.with_voxels(ordered.with_voxels(sides).in_order_of(scan.affine).voxels)
+
+
+def _infer(
+    scan: Volume, design: Design, runtime: Runtime
+) -> tuple[tuple[slice, ...], np.ndarray, np.ndarray]:
+    """A box around the lungs, and within it the cavity's probability and the side's logit."""
+    centre = None
+    for _ in range(MOST_PASSES):
+        image, placement = prepare(scan, design.grid, design.normalisation, centre)
+        cavity, side = runtime(image)
+        cavity = without_islands(0.5 + 0.5 * np.tanh(0.5 * cavity))
+        lungs = cavity > 0.5
+        if not lungs.any():
+            return (slice(0, 1),) * 3, np.zeros((1, 1, 1)), np.zeros((1, 1, 1))
+        found = bounding_box(lungs)
+        # With a lung or a large part of one dark, the signal's centre is not the chest's.
+        margins = [
+            min(part.start, n - part.stop) for part, n in zip(found, lungs.shape, strict=True)
+        ]
+        if min(margins) > 1:
+            break
+        centre = placement.centre_of(found)
+    box = placement.scan_box(found)
+    return box, placement.to_scan(cavity, box), placement.to_scan(side, box)
+
+
+def _infer_oblique(
+    scan: Volume, design: Design, runtime: Runtime
+) -> tuple[tuple[slice, ...], np.ndarray, np.ndarray]:
+    """As `_infer`, by way of a copy of the scan on the patient's own axes."""
+    from xelungseg.imaging import itk
+
+    corners = (
+        np.array(list(product(*[(0, n - 1) for n in scan.voxels.shape], [1]))) @ scan.affine[:3].T
+    )
+    step = 0.75 * design.grid.spacing_mm
+    axes = [
+        np.arange(low, high + step, step)
+        for low, high in zip(corners.min(0), corners.max(0), strict=True)
+    ]
+    upright = itk.resample(scan, Volume.from_axes(np.zeros([len(a) for a in axes], np.uint8), axes))
+    box, *maps = _infer(upright, design, runtime)
+    part = upright.crop(box)
+    cavity, side = (itk.resample(part.with_voxels(values), scan).voxels for values in maps)
+    return (slice(None),) * 3, cavity, side

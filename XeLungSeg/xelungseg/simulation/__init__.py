@@ -1,0 +1,1 @@
+"""From a lung shape to ventilation to a scanner image."""

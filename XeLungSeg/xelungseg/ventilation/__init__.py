@@ -1,0 +1,1 @@
+"""Measures of ventilation inside a mask."""
