@@ -13,7 +13,7 @@ import numpy as np
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import atomic
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, has_true_sides
 
 if TYPE_CHECKING:
     import nibabel
@@ -94,6 +94,11 @@ def read_mask(source: Source, scan: Scan) -> Volume:
             f"{stored.name} is an empty mask. Draw the lungs in it, or leave it out."
         )
     if labels == [LEFT, RIGHT]:
+        if not has_true_sides(mask):
+            raise XeLungSegError(
+                f"{stored.name} has label 1 to the right of label 2. "
+                "Use 1 for the left lung and 2 for the right, or one label for both."
+            )
         return scan.with_voxels(mask.voxels.astype(np.uint8))
     if len(labels) > 1:
         raise XeLungSegError(

@@ -88,6 +88,9 @@ def _as_os_error() -> Iterator[None]:
         os.dup2(printed.fileno(), 2)
         try:
             yield
+            printed.seek(0)
+            if b"Uncompress failed" in printed.read():  # MetaImage says so, then returns rubbish.
+                raise OSError("its compressed data are corrupt")
         except RuntimeError as error:
             printed.seek(0)
             lines = (

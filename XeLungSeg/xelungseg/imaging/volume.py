@@ -70,7 +70,7 @@ class Volume:
         """The same anatomy with new axis n taken from axis order[n], reversed where flips[n]."""
         voxels = self.voxels.transpose(order)
         affine = self.affine[:, [*order, 3]]
-        for axis in np.flatnonzero(flips):
+        for axis in np.flatnonzero(flips).tolist():
             affine[:, 3] += affine[:, axis] * (voxels.shape[axis] - 1)
             affine[:, axis] *= -1
             voxels = np.flip(voxels, axis)
@@ -91,8 +91,17 @@ def _directions(affine: np.ndarray) -> np.ndarray:
     return affine[:3, :3] / np.linalg.norm(affine[:3, :3], axis=0)
 
 
+def has_true_sides(sides: Volume) -> bool:
+    """Whether there is a LEFT and a RIGHT lung, and the left one lies further to the left."""
+    profiles = [(sides.in_ras_order().voxels == side).sum(axis=(1, 2)) for side in (LEFT, RIGHT)]
+    if not all(profile.any() for profile in profiles):
+        return False
+    left, right = (np.average(np.arange(p.size), weights=p) for p in profiles)
+    return bool(left < right)
+
+
 def bounding_box(voxels: np.ndarray) -> tuple[slice, ...]:
     """The smallest box that holds every non-zero voxel. There must be one."""
-    plane = voxels.any(axis=0)
+    plane = np.asarray(voxels.any(axis=0))
     profiles = voxels.any(axis=(1, 2)), plane.any(axis=1), plane.any(axis=0)
     return tuple(slice(int(i[0]), int(i[-1]) + 1) for i in map(np.flatnonzero, profiles))

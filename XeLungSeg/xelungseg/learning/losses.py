@@ -24,7 +24,7 @@ def dice_loss(probability: Tensor, cavity: Tensor) -> Tensor:
 
 
 def focal_loss(
-    logits: Tensor, cavity: Tensor, darkness: Tensor, alpha: float = 0.7, defect_gain: float = 2.0
+    logits: Tensor, cavity: Tensor, darkness: Tensor, alpha: float = 0.6, defect_gain: float = 1.0
 ) -> Tensor:
     """Focal loss (gamma 2), summed and divided by the cavity's size.
 

@@ -82,7 +82,8 @@ class StoredScans:
 
     def draw(self, number: int) -> Pair:
         rng = np.random.default_rng([self._seed, 1, number])
-        return augment(*self._training[rng.integers(len(self._training))], rng)
+        scan, mask = self._training[rng.integers(len(self._training))]
+        return augment(scan, mask, rng)
 
     def validation(self) -> list[Pair]:
         return self._held_back

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from xelungseg.errors import XeLungSegError
+from xelungseg.imaging import separable
 from xelungseg.imaging.files import Scan
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 
 SMALLEST_FIELD_MM, LARGEST_FIELD_MM = 60, 1500
 SMALLEST_LITRES = 0.1
 USUAL_LITRES = (0.5, 10.0)
+SAMPLING_MM = 7
 LEAST_CONTRAST = 1.15
+MOST_STRAY_SIGNAL = 0.3
+"""The volume of bright signal well clear of the mask, as a share of the mask's."""
 LEAST_SIDE_SHARE = 0.25
 
 
@@ -40,17 +44,27 @@ def check_scan(scan: Scan) -> None:
 
 
 def check_result(scan: Scan, sides: Volume) -> None:
-    """Refuse a mask that is next to empty, or no brighter than what lies around it."""
-    inside = sides.voxels[::2, ::2, ::2] > 0
-    signal = scan.voxels[::2, ::2, ::2]
-    if sides.litres >= SMALLEST_LITRES:
-        around = signal[~inside & (signal != 0)]
-        if not around.size or signal[inside].mean() > LEAST_CONTRAST * around.mean():
-            return
-    raise XeLungSegError(
-        f"{scan.name} shows no ventilated lungs. "
-        "Check that it is the 129Xe scan, with its true voxel size."
-    )
+    """Refuse a mask that is next to empty, or that does not account for the scan's signal."""
+    if sides.litres < SMALLEST_LITRES or not _holds_the_signal(scan, sides):
+        raise XeLungSegError(
+            f"{scan.name} shows no ventilated lungs. "
+            "Check that it is the 129Xe scan, with its true voxel size and orientation."
+        )
+
+
+def _holds_the_signal(scan: Volume, sides: Volume) -> bool:
+    """Gas is bright in the lungs and nowhere else. Noise is bright nowhere, and 1H all around."""
+    strides = np.maximum(SAMPLING_MM // scan.spacing, 1).astype(int)
+    sparse, spacing = tuple(slice(None, None, n) for n in strides), strides * scan.spacing
+    signal, inside = scan.voxels[sparse] / scan.voxels.max(), sides.voxels[sparse] > 0
+    background = ~inside & (signal != 0)
+    if not (inside.any() and background.any()):
+        return bool(inside.any())
+    smooth = separable.blur(signal, list(SAMPLING_MM / spacing))
+    bright, dark = np.quantile(smooth[inside], 0.75), np.quantile(smooth[background], 0.25)
+    far = separable.blur(inside, list(8 / spacing)) < 0.02
+    stray = np.count_nonzero(far & (smooth > (bright + dark) / 2))
+    return bright > LEAST_CONTRAST * dark and stray < MOST_STRAY_SIGNAL * inside.sum()
 
 
 def findings_of(sides: Volume) -> list[Finding]:

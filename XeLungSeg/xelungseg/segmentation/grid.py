@@ -63,7 +63,10 @@ def prepare(
     scan: Volume, grid: Grid, normalisation: Normalisation, centre: np.ndarray | None = None
 ) -> tuple[np.ndarray, Placement]:
     """The network's input for a scan in RAS order, centred on its signal unless told where."""
-    voxels = np.ascontiguousarray(scan.voxels, dtype=np.float32)
+    voxels = scan.voxels
+    if voxels.dtype == np.float64:  # Its scale may lie outside float32's range.
+        voxels = voxels / (np.abs(voxels).max() or 1)
+    voxels = np.ascontiguousarray(voxels, dtype=np.float32)
     level, signal_centre = _survey(scan.with_voxels(voxels), normalisation.bright_litres)
     middle = signal_centre if centre is None else centre
     grid_axes = [

@@ -11,13 +11,12 @@ from scipy.spatial.transform import Rotation
 from xelungseg.imaging import separable
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box
 from xelungseg.simulation import branches
-from xelungseg.simulation.shapes import LEFT_LOWER
+from xelungseg.simulation.shapes import LEFT_LOWER, SIDE_OF_LOBE
 
 ADULT_STEP_MM = 3.0
 MARGINS = ((4, 4), (4, 4), (4, 24))
 """Voxels kept around the lungs on each axis. The trachea needs those above."""
 AIRWAY = 3
-SIDE_OF_LOBE = np.array([0, LEFT, LEFT, RIGHT, RIGHT, RIGHT], np.uint8)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,9 @@ import numpy as np
 from xelungseg.imaging import separable
 from xelungseg.imaging.volume import LEFT, RIGHT
 from xelungseg.simulation import fields
-from xelungseg.simulation.anatomy import ADULT_STEP_MM, SIDE_OF_LOBE, Chest
+from xelungseg.simulation.anatomy import ADULT_STEP_MM, Chest
 from xelungseg.simulation.fields import log_uniform, sigmoid
-from xelungseg.simulation.shapes import LEFT_UPPER, LOBES, RIGHT_UPPER
+from xelungseg.simulation.shapes import LEFT_UPPER, LOBES, RIGHT_UPPER, SIDE_OF_LOBE
 
 LEAST_VENTILATED_SHARE = 0.22
 

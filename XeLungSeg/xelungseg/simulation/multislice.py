@@ -37,7 +37,7 @@ def acquire(gas: Volume, labels: np.ndarray, snr: float, rng: np.random.Generato
         encode.append(matrix)
         image_axes.append(positions)
 
-    mask = reader.outline_slices(gas.with_voxels(labels), image_axes, through)
+    mask = reader.outline_slices(gas.with_voxels(labels), gas.voxels, image_axes, through)
     acquired = separable.apply(gas.voxels, encode)
     signal, real, imaginary = (
         separable.apply(part, reconstruct)

@@ -10,8 +10,9 @@ from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 from xelungseg.simulation.anatomy import AIRWAY
 
 THIN_MM, THICK_MM = 4, 12
-THICK_SHARE = 0.35
-THICK_MARGIN_MM = 1.8
+LIT_SHARE, DARK_SHARE = 0.25, 0.9
+"""How much of a thick voxel must be lung for it to be outlined, where gas shows and where not."""
+THICK_MARGIN_MM = 2.0
 
 
 def outline_volume(labels: Volume, axes: list[np.ndarray]) -> np.ndarray:
@@ -22,17 +23,18 @@ def outline_volume(labels: Volume, axes: list[np.ndarray]) -> np.ndarray:
     return _label(left, right, 0.5)
 
 
-def outline_slices(labels: Volume, axes: list[np.ndarray], through: int) -> np.ndarray:
-    """On thick slices, readers draw a smooth line just outside all the lung that shows clearly.
+def outline_slices(
+    labels: Volume, gas: np.ndarray, axes: list[np.ndarray], through: int
+) -> np.ndarray:
+    """On thick slices many voxels are part lung, and readers go by what they see.
 
-    They take in what fills less than half of the slab, and leave out only its faintest fringe.
-    They keep clear of the trachea and main bronchi, even where lung shares the slab with them.
+    Where gas shows, they draw a smooth line just outside it. Where none does, they keep the voxels
+    that are nearly all lung, so defects stay inside. They keep clear of trachea and main bronchi.
     """
     own, step = labels.axes(), labels.spacing[0]
     thickness = axes[through][1] - axes[through][0]
-    thick = np.interp(thickness, (THIN_MM, THICK_MM), (0, 1))
-    share, margin = 0.5 + thick * (THICK_SHARE - 0.5), thick * THICK_MARGIN_MM
-    sigma = step * (0.7 + 0.4 * thick)
+    thick = float(np.interp(thickness, (THIN_MM, THICK_MM), (0, 1)))
+    sigma = step * (0.7 + 0.9 * thick)
 
     slabs = [np.eye(len(axis)) for axis in own]
     overlap = (thickness + step) / 2 - np.abs(own[through] - axes[through][:, None])
@@ -40,12 +42,18 @@ def outline_slices(labels: Volume, axes: list[np.ndarray], through: int) -> np.n
     pen = [_smoothed(*pair, sigma) for pair in zip(own, axes, strict=True)]
     pen[through] = np.eye(len(axes[through]))
 
-    left, right = (separable.apply(labels.voxels == side, slabs) for side in (LEFT, RIGHT))
-    filled = left + right
-    shown = np.clip((filled - share) / 0.4 + 0.5, 0, 1) / (filled + 1e-6)
-    left, right = (separable.apply(side * shown, pen) for side in (left, right))
-    airway = separable.apply(separable.apply(labels.voxels == AIRWAY, slabs), pen)
-    return _label(left, right, ndtr(-margin / sigma)) * (airway < 0.5 - 0.44 * thick)
+    left, right, airway = (
+        separable.apply(labels.voxels == n, slabs) for n in (LEFT, RIGHT, AIRWAY)
+    )
+    filled, signal = left + right, separable.apply(gas, slabs)
+    brightness = signal / np.average(signal, weights=filled)
+    lit = np.clip((brightness - 0.1) / 0.3, 0, 1)
+    share = 0.5 + thick * (DARK_SHARE + lit * (LIT_SHARE - DARK_SHARE) - 0.5)
+    # The line falls where smoothed ink crosses `level`: outside full ink, on the edge of faint ink.
+    level = ndtr(-thick * THICK_MARGIN_MM / sigma)
+    ink = np.clip((filled - share) / 0.3 + 0.5, 0, 1) * (2 * level + lit * (1 - 2 * level))
+    left, right = (separable.apply(side * ink / (filled + 1e-6), pen) for side in (left, right))
+    return _label(left, right, level) * (separable.apply(airway, pen) < 0.5 - 0.48 * thick)
 
 
 def _label(left: np.ndarray, right: np.ndarray, level: float) -> np.ndarray:

@@ -9,9 +9,10 @@ import numpy as np
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files
-from xelungseg.imaging.volume import Volume, bounding_box
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box, has_true_sides
 
 LEFT_UPPER, LEFT_LOWER, RIGHT_UPPER, RIGHT_MIDDLE, RIGHT_LOWER = LOBES = range(1, 6)
+SIDE_OF_LOBE = np.array([0, LEFT, LEFT, RIGHT, RIGHT, RIGHT], np.uint8)
 HELD_BACK_ONE_IN = 10
 
 
@@ -38,12 +39,7 @@ def read_shape(path: Path) -> Volume:
             "Label its lobes 1 to 5, or its left lung 1 and its right 2."
         )
     lobes = labels if top >= RIGHT_MIDDLE else _draw_fissures(labels)
-    left, right = (lobes > 0) & (lobes <= LEFT_LOWER), lobes > LEFT_LOWER
-    profiles = [side.sum(axis=(1, 2)) for side in (left, right)]
-    if (
-        not all(p.any() for p in profiles)
-        or np.diff([p @ np.arange(p.size) / p.sum() for p in profiles]) < 0
-    ):
+    if not has_true_sides(shape.with_voxels(SIDE_OF_LOBE[lobes])):
         raise XeLungSegError(
             f"{path} does not have a left lung on the left and a right lung on the right. "
             "Check its labels and its header."

@@ -1,0 +1,145 @@
+"""Each must give one line that names the cause, and leave every file as it was."""
+
+import errno
+import json
+import os
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from xelungseg import XeLungSegError
+from xelungseg.imaging import files, nifti
+from xelungseg.segmentation.model import BUNDLED, CARD, GRAPH, WEIGHTS
+
+
+@pytest.fixture
+def refusal(refused, tmp_path):
+    return lambda scan, *more: refused(
+        "segment", scan, "-o", tmp_path / "out" / "mask.nii.gz", *more
+    )
+
+
+def saved(image, tmp_path):
+    nibabel.save(image, tmp_path / "scan.nii")
+    return tmp_path / "scan.nii"
+
+
+def test_missing_empty_and_unknown_files(refusal, tmp_path):
+    assert "does not exist" in refusal(tmp_path / "gone.nii.gz")
+    assert "is a folder" in refusal(tmp_path)
+    (tmp_path / "empty.nrrd").touch()
+    assert "is empty" in refusal(tmp_path / "empty.nrrd")
+    (tmp_path / "scan.png").write_text("picture")
+    assert "NIfTI, NRRD or MetaImage" in refusal(tmp_path / "scan.png")
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
+@pytest.mark.parametrize("compressed", [False, True])
+@pytest.mark.parametrize("kept", [60, -100_000, -12])
+def test_truncated_files(refusal, tmp_path, sample_file, suffix, compressed, kept):
+    path = tmp_path / f"scan{suffix}"
+    sitk.WriteImage(sitk.ReadImage(sample_file), path, compressed, 1)
+    path.write_bytes(path.read_bytes()[:kept])
+    assert "truncated or damaged" in refusal(path)
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
+def test_a_changed_byte_in_a_compressed_file(refusal, tmp_path, sample, suffix):
+    path = tmp_path / f"scan{suffix}"
+    files.write(sample.xenon, path)
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    assert "damaged" in refusal(path)
+
+
+@pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])
+@pytest.mark.parametrize("shape", [(64, 64), (1, 64, 64), (64, 1, 64)])
+def test_2d_files(refusal, tmp_path, suffix, shape):
+    path = tmp_path / f"slice{suffix}"
+    sitk.WriteImage(sitk.GetImageFromArray(np.ones(shape, np.int16)), path)
+    assert "2D image" in refusal(path)
+
+
+def test_several_volumes_in_one_file(refusal, tmp_path):
+    image = nibabel.Nifti1Image(np.ones((20, 20, 20, 2), np.int16), np.diag([9, 9, 9, 1]))
+    assert "several volumes" in refusal(saved(image, tmp_path))
+
+
+def test_headers_that_cannot_be_true(refusal, tmp_path, sample):
+    voxels, affine = sample.xenon.voxels, sample.xenon.affine
+    assert "which way the patient lies" in refusal(
+        saved(nibabel.Nifti1Image(voxels, None), tmp_path)
+    )
+    placeholder = nibabel.Nifti1Image(voxels, np.eye(4))
+    assert "128 x 128 x 128 mm" in refusal(saved(placeholder, tmp_path))
+    placeholder.header["pixdim"][1:4] = 0.03125
+    assert "two different voxel sizes" in refusal(saved(placeholder, tmp_path))
+    centimetres = nibabel.Nifti1Image(voxels, np.diag([0.3125, 0.3125, 0.3125, 1]))
+    assert "40 x 40 x 40 mm" in refusal(saved(centimetres, tmp_path))
+    mirrored = nibabel.Nifti1Image(voxels, affine)
+    mirrored.set_qform(np.diag([-1, 1, 1, 1]) @ affine, "scanner", update_affine=False)
+    assert "two different orientations" in refusal(saved(mirrored, tmp_path))
+    header = b"NRRD0004\ntype: short\ndimension: 3\nsizes: 128 128 128\nspacings: 3 3 3\n"
+    (tmp_path / "bare.nrrd").write_bytes(
+        header + b"endian: little\nencoding: raw\n\n" + voxels.tobytes()
+    )
+    assert "which way the patient lies" in refusal(tmp_path / "bare.nrrd")
+
+
+@pytest.mark.parametrize("value", [0, 7, np.nan])
+def test_a_blank_image(refusal, tmp_path, value):
+    image = nibabel.Nifti1Image(np.full((64, 64, 64), value, np.float32), np.diag([6, 6, 6, 1]))
+    assert "blank" in refusal(saved(image, tmp_path))
+
+
+def test_noise_and_proton_scans_get_no_mask(segmenter, sample):
+    noise = np.random.default_rng(0).rayleigh(size=(128, 128, 128))
+    for scan in (sample.xenon.with_voxels(noise), sample.proton):
+        with pytest.raises(XeLungSegError, match="no ventilated lungs"):
+            segmenter(scan)
+
+
+@pytest.mark.parametrize("name", [CARD, WEIGHTS, GRAPH])
+def test_a_damaged_model(refusal, tmp_path, sample_file, name):
+    model = shutil.copytree(BUNDLED, tmp_path / "model")
+    content = bytearray((model / name).read_bytes())
+    content[-9] ^= 0x80
+    for damaged in (content, content[: len(content) // 2]):
+        (model / name).write_bytes(damaged)
+        assert f"{name} is damaged" in refusal(sample_file, "--model", model)
+    (model / name).unlink()
+    assert name in refusal(sample_file, "--model", model)
+
+
+def test_a_model_from_a_later_release(refusal, tmp_path, sample_file):
+    (tmp_path / CARD).write_text(json.dumps({"format_version": 2}))
+    assert "Upgrade" in refusal(sample_file, "--model", tmp_path)
+
+
+def test_an_input_is_never_overwritten(refused, tmp_path, sample_file):
+    scan, other = (shutil.copy(sample_file, tmp_path / name) for name in ("a.nii.gz", "b.nii.gz"))
+    os.link(scan, tmp_path / "link.nii.gz")
+    for output in (scan, tmp_path / "link.nii.gz", tmp_path):
+        assert "is an input" in refused("segment", scan, "-o", output, "--overwrite")
+    assert "is an input" in refused("segment", scan, other, "-o", tmp_path)
+
+
+def test_unusable_outputs(refused, tmp_path, sample_file):
+    assert "NIfTI" in refused("segment", sample_file, "-o", tmp_path / "mask.png")
+    assert "folder" in refused("segment", sample_file, sample_file, "-o", tmp_path / "mask.nii")
+    (tmp_path / "file").touch()
+    assert "Cannot write" in refused("segment", sample_file, "-o", tmp_path / "file" / "mask.nii")
+
+
+def test_a_full_disk_keeps_the_earlier_mask(run, refused, tmp_path, sample_file, monkeypatch):
+    def half_written(volume, path, *_):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    run("segment", sample_file, "-o", tmp_path / "mask.nii")
+    monkeypatch.setattr(nifti, "write", half_written)
+    assert "No space left" in refused("segment", sample_file, "-o", tmp_path / "mask.nii")

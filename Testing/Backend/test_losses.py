@@ -1,0 +1,46 @@
+from math import log
+
+import pytest
+import torch
+
+from xelungseg.learning.losses import cavity_loss, focal_loss, side_loss
+from xelungseg.learning.optimiser import Muon
+
+
+def row(*values):
+    return torch.tensor(values, dtype=torch.float64).reshape(1, 1, 1, -1)
+
+
+def test_dice_plus_a_tenth_of_focal_by_hand():
+    dice = 1 - (2 * (0.8 + 0.4) + 1) / (0.8**2 + 0.4**2 + 0.1**2 + 2 + 1)
+    focal = -(0.6 * 0.2**2 * log(0.8) + 0.6 * 2 * 0.6**2 * log(0.4) + 0.4 * 0.1**2 * log(0.9)) / 3
+    loss = cavity_loss(row(0.8, 0.4, 0.1).logit(), row(1, 1, 0), row(0, 1, 1))
+    assert loss.item() == pytest.approx(dice + 0.1 * focal)
+
+
+def test_a_miss_costs_more_than_an_extra_and_most_in_a_defect():
+    cavity = row(1, 0)
+    extra = focal_loss(row(30, 2), cavity, row(0, 0))
+    miss = focal_loss(row(-2, -30), cavity, row(0, 0))
+    miss_in_defect = focal_loss(row(-2, -30), cavity, row(1, 0))
+    assert (miss / extra).item() == pytest.approx(1.5)
+    assert (miss_in_defect / miss).item() == pytest.approx(2)
+
+
+def test_side_loss_counts_only_lung_with_a_known_side():
+    logits = row(0.2, 0.6, 0.99).logit()
+    expected = -(log(0.8) + log(0.6)) / 3
+    assert side_loss(logits, row(1, 0, 0), row(0, 1, 0)).item() == pytest.approx(expected)
+    assert side_loss(logits, row(0, 0, 0), row(0, 0, 0)).item() == 0
+
+
+def test_muon_steps_downhill_equally_in_every_direction():
+    torch.manual_seed(0)
+    kernel = torch.nn.Parameter(torch.zeros(8, 4, 3, 3, 3))
+    kernel.grad = torch.randn_like(kernel) * torch.logspace(0, -1.5, 8).reshape(8, 1, 1, 1, 1)
+    optimiser = Muon([kernel], weight_decay=0)
+    optimiser.param_groups[0]["lr"] = 1 / (0.2 * 108**0.5)
+    optimiser.step()
+    lengths = torch.linalg.svdvals(kernel.detach().flatten(1))
+    assert 0.6 < lengths.min() <= lengths.max() < 1.25
+    assert ((kernel * kernel.grad).flatten(1).sum(1) < 0).all()

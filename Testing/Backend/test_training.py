@@ -1,0 +1,119 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from xelungseg import Segmenter
+from xelungseg.imaging import files
+from xelungseg.learning import checkpoint, recipe, trainer
+from xelungseg.learning.examples import make_example
+from xelungseg.learning.metrics import dice
+from xelungseg.learning.training import train
+from xelungseg.segmentation.grid import prepare
+from xelungseg.segmentation.model import CARD, GRAPH, WEIGHTS, Design, Model
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
+
+
+def interrupt_at(step):
+    def report(run, progress, loss):
+        if run.step == step:
+            raise KeyboardInterrupt
+
+    return report
+
+
+@pytest.fixture
+def site(sample, tmp_path):
+    """One real-looking case, whose reader keeps only the upper part of the lungs."""
+    mask = sample.true_mask.voxels * (np.arange(128) > 60).astype(np.uint8)
+    files.write(sample.xenon, tmp_path / "site" / "images" / "sub-1_xe.nii.gz")
+    files.write(sample.xenon.with_voxels(255 * mask), tmp_path / "site" / "masks" / "sub-1_xe.nrrd")
+    return tmp_path / "site"
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
+def test_a_resumed_run_equals_an_unbroken_one(shapes_folder, tmp_path, monkeypatch, device):
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    train(shapes_folder, tmp_path / "whole", steps=5, seed=3, device=device)
+    broken = tmp_path / "broken"
+    with pytest.raises(KeyboardInterrupt):
+        train(shapes_folder, broken, steps=5, seed=3, device=device, report=interrupt_at(2))
+    assert checkpoint.read_run(broken / checkpoint.NAME).step == 2
+    train(shapes_folder, broken, resume=True, device=device)
+    assert Model.load(broken).checksums == Model.load(tmp_path / "whole").checksums
+    assert {path.name for path in broken.iterdir()} == {CARD, GRAPH, WEIGHTS}
+
+
+def test_training_from_nothing_lowers_the_loss(shapes_folder, tmp_path):
+    losses = []
+    train(shapes_folder, tmp_path, steps=24, report=lambda run, progress, loss: losses.append(loss))
+    assert np.mean(losses[10:19]) < 0.75 * np.mean(losses[:3])
+    card = json.loads((tmp_path / CARD).read_text())
+    assert card["recipe"]["steps"] == 24
+    assert card["training_data"]["training_subjects"] == 2
+    assert card["training_data"]["held_back_subjects"] == 1
+    assert card["scores"]["held_back_dice"][-1]["step"] == 24
+
+
+def test_fine_tuning_moves_towards_the_sites_masks(run, site, tmp_path, sample, sample_result):
+    run("train", site, "-o", tmp_path / "tuned", "--from", "bundled", "--steps", 20)
+    theirs = files.read(site / "masks" / "sub-1_xe.nrrd").voxels
+    tuned = Segmenter(tmp_path / "tuned").predict(sample.xenon).voxels
+    assert dice(tuned, theirs) > dice(sample_result.sides.voxels, theirs) + 0.02
+    assert "sub-1" not in (tmp_path / "tuned" / CARD).read_text()
+
+
+def test_a_time_budget_ends_the_run(run, site, tmp_path):
+    run("train", site, "-o", tmp_path / "model", "--minutes", 0.001)
+    assert 1 <= json.loads((tmp_path / "model" / CARD).read_text())["recipe"]["steps"] < 20
+
+
+def test_runs_and_models_are_never_overwritten_or_mixed(
+    run, refused, site, shapes_folder, tmp_path
+):
+    model = tmp_path / "model"
+    assert "no run to resume" in refused("train", site, "-o", model, "--resume")
+    with pytest.raises(KeyboardInterrupt):
+        train(site, model, steps=2, report=interrupt_at(1))
+    assert "--resume" in refused("train", site, "-o", model)
+    assert "steps 2, not 9" in refused("train", site, "-o", model, "--resume", "--steps", 9)
+    assert "not the data" in refused("train", shapes_folder, "-o", model, "--resume")
+    stored = (model / checkpoint.NAME).read_bytes()
+    (model / checkpoint.NAME).write_bytes(stored[:-100])
+    assert "damaged" in refused("train", site, "-o", model, "--resume")
+    (model / checkpoint.NAME).write_bytes(stored)
+    assert "after 2 steps" in run("train", site, "-o", model, "--resume")
+    assert "never overwritten" in refused("train", site, "-o", model)
+
+
+def test_bad_cases_are_refused_before_training(refused, site, tmp_path, sample):
+    mask, truth = site / "masks" / "sub-1_xe.nrrd", sample.true_mask
+    swapped = truth.voxels * np.where(np.arange(128) < 64, 2, 1).astype(np.uint8)[:, None, None]
+    for volume, cause in (
+        (truth.with_voxels(0 * truth.voxels), "empty mask"),
+        (truth.pad((1, 0, 0)), "not on the grid"),
+        (sample.proton, "not a lung mask"),
+        (truth.with_voxels(swapped), "left"),
+    ):
+        files.write(volume, mask)
+        assert cause in refused("train", site, "-o", tmp_path / "model")
+    mask.unlink()
+    assert "no file of its name" in refused("train", site, "-o", tmp_path / "model")
+
+
+def test_an_example_is_what_inference_sees(sample, sample_result):
+    design = Design()
+    image, cavity, darkness, left, right = make_example(sample.xenon, sample_result.sides, design)
+    assert np.array_equal(image, prepare(sample.xenon, design.grid, design.normalisation)[0])
+    assert cavity.sum() * 4**3 / 1e6 == pytest.approx(sample_result.volume_l, rel=0.01)
+    assert np.allclose(left + right, cavity)
+    assert darkness[image > 0.9].max() == 0 and darkness[image < 0.1].min() > 0.9
+    assert not make_example(sample.xenon, sample.true_mask, design)[3:].any()
+
+
+def test_the_learning_rate_warms_up_then_falls_to_zero():
+    bundled = recipe.PRESETS["bundled"]
+    rates = [bundled.rate_at(progress) / bundled.learning_rate for progress in (0, 0.02, 0.5, 1)]
+    assert rates == pytest.approx([0.05, 0.98, 0.5, 0])
