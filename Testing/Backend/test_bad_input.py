@@ -80,6 +80,8 @@ def test_headers_that_cannot_be_true(refusal, tmp_path, sample):
     assert "two different voxel sizes" in refusal(saved(placeholder, tmp_path))
     centimetres = nibabel.Nifti1Image(voxels, np.diag([0.3125, 0.3125, 0.3125, 1]))
     assert "40 x 40 x 40 mm" in refusal(saved(centimetres, tmp_path))
+    lost_thickness = nibabel.Nifti1Image(voxels[:, 4:116:8], np.diag([3, 1, 3, 1]))
+    assert "384 x 14 x 384 mm" in refusal(saved(lost_thickness, tmp_path))
     mirrored = nibabel.Nifti1Image(voxels, affine)
     mirrored.set_qform(np.diag([-1, 1, 1, 1]) @ affine, "scanner", update_affine=False)
     assert "two different orientations" in refusal(saved(mirrored, tmp_path))

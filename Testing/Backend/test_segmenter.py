@@ -91,6 +91,14 @@ def test_a_missing_lung_and_a_wrong_size_are_findings(segmenter, sample, sample_
     assert "unusual-volume" in [finding.code for finding in segmenter(small).findings]
 
 
+def test_a_few_slices_are_segmented_and_called_cut_off(segmenter, sample):
+    part = np.s_[:, 50:65:5]
+    scan = Volume(sample.xenon.voxels[part], sample.xenon.affine @ np.diag([1, 5, 1, 1]))
+    result = segmenter(scan)
+    assert dice(result.sides.voxels, sample.true_mask.voxels[part]) > 0.85
+    assert [finding.code for finding in result.findings] == ["cut-off"]
+
+
 def test_clean_up_drops_islands_and_keeps_lobes():
     probability = np.zeros((60, 40, 60), np.float32)
     probability[2:22, 5:35, 5:45] = probability[30:50, 5:35, 5:45] = 0.9

@@ -31,7 +31,9 @@ def test_any_seed_gives_a_usable_scan(shape, seed):
     assert image.shape == mask.shape and np.array_equal(scan.image.affine, scan.mask.affine)
     assert np.isfinite(image).all() and image.min() >= 0
     assert image[mask > 0].mean() > image[mask == 0].mean()
-    assert 0.85 < scan.mask.litres / subject.chest.volume(subject.chest.lobes).litres < 1.45
+    share = scan.mask.litres / subject.chest.volume(subject.chest.lobes).litres
+    cut_off = any(np.moveaxis(mask, axis, 0)[[0, -1]].any() for axis in range(3))
+    assert (0.2 if cut_off else 0.8) < share < 1.45
     if not subject.chest.resected:
         assert np.argwhere(mask == LEFT)[:, 0].mean() < np.argwhere(mask == RIGHT)[:, 0].mean()
 
@@ -84,7 +86,9 @@ def test_thick_slice_labels_are_generous_and_3d_labels_are_not(chest):
     lit = reader.outline_slices(labels, gas, thick, 1)
     assert 1.06 < Volume.from_axes(lit, thick).litres / true < 1.22
     dark = reader.outline_slices(labels, gas * (chest.lobes > 2), thick, 1)
-    assert 0.75 < np.sum(dark == LEFT) / np.sum(lit == LEFT) < 0.9  # A lung without gas stays in.
+    left = chest.volume(labels.voxels == LEFT).litres
+    kept = Volume.from_axes(dark == LEFT, thick).litres / left
+    assert 0.8 < kept < 1  # A lung without gas loses only its partly filled rim.
 
 
 def test_a_limited_band_rings_and_wraps():

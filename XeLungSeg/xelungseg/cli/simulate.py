@@ -15,9 +15,7 @@ from xelungseg.simulation.simulator import make_subject, scan_subject
 
 
 def run(options: Namespace) -> int:
-    output = options.output
-    if output.exists() and (output.is_file() or any(output.iterdir())):
-        raise XeLungSegError(f"{output} is not an empty folder. Name a new one.")
+    folder = options.output
     paths = shapes.find_shapes(options.shapes)
     if options.held_back:
         paths = [path for path in paths if shapes.is_held_back(files.stem_of(path))]
@@ -27,7 +25,7 @@ def run(options: Namespace) -> int:
             )
     order = np.random.default_rng(options.seed).permutation(len(paths))
     rows = []
-    with atomic.staged_folder(output) as folder:
+    with atomic.new_folder(folder):
         for number in trange(options.count or len(paths), unit="scan", disable=None):
             index = order[number % len(paths)]
             rng = np.random.default_rng([options.seed, 4, number])
@@ -47,5 +45,5 @@ def run(options: Namespace) -> int:
                 }
             )
         write_csv(folder / "cases.csv", list(rows[0]), rows)
-    print(f"Wrote {len(rows)} simulated scans and their masks to {output}")
+    print(f"Wrote {len(rows)} simulated scans and their masks to {folder}")
     return 0

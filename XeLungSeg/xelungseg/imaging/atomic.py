@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -19,9 +20,8 @@ def staged(target: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".partial-") as folder:
             temporary = Path(folder, target.name)
             yield temporary
-            if temporary.is_file():
-                with temporary.open("r+b") as stream:
-                    os.fsync(stream.fileno())
+            with temporary.open("r+b") as stream:
+                os.fsync(stream.fileno())
             temporary.replace(target)
     except OSError as error:
         raise XeLungSegError(
@@ -30,13 +30,17 @@ def staged(target: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged_folder(target: Path) -> Iterator[Path]:
-    """As `staged`, for a folder that is new or empty."""
-    with staged(target.resolve()) as folder:
-        folder.mkdir()
-        yield folder
-        if target.exists():
-            target.resolve().rmdir()
+def new_folder(folder: Path) -> Iterator[None]:
+    """Guard the filling of a new or empty folder. A failure leaves it as it was."""
+    existed = folder.exists()
+    if existed and (folder.is_file() or any(folder.iterdir())):
+        raise XeLungSegError(f"{folder} is not an empty folder. Name a new one.")
+    try:
+        yield
+    except BaseException:
+        for part in folder.iterdir() if existed else [folder]:
+            shutil.rmtree(part, ignore_errors=True)
+        raise
 
 
 def protect_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:

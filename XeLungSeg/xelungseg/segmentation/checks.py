@@ -11,7 +11,9 @@ from xelungseg.imaging import separable
 from xelungseg.imaging.files import Scan
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 
-SMALLEST_FIELD_MM, LARGEST_FIELD_MM = 60, 1500
+FIELD_MM = (100, 1500)
+THINNEST_FIELD_MM, THICK_SLICE_MM = 60, 5
+MOST_CUT_SECTION = 0.6
 SMALLEST_LITRES = 0.1
 USUAL_LITRES = (0.5, 10.0)
 SAMPLING_MM = 7
@@ -31,10 +33,11 @@ def check_scan(scan: Scan) -> None:
     """Refuse a scan whose header cannot be true of a chest, or that holds no signal."""
     field = scan.spacing * scan.voxels.shape
     size = " x ".join(f"{side:.4g}" for side in field)
-    placeholder = (
-        np.allclose(scan.spacing, 1) and field.min() < 200 and np.abs(scan.affine[:3, 3]).max() <= 1
-    )
-    if placeholder or field.min() < SMALLEST_FIELD_MM or field.max() > LARGEST_FIELD_MM:
+    unset = np.allclose(scan.spacing, 1) and np.abs(scan.affine[:3, 3]).max() <= 1
+    # A few thick slices may cover part of a chest. A few thin ones have lost their true spacing.
+    too_thin = ((field < THINNEST_FIELD_MM) & (scan.spacing < THICK_SLICE_MM)).any()
+    too_small = field.max() < FIELD_MM[0] or (unset and field.min() < 200)
+    if too_thin or too_small or field.max() > FIELD_MM[1]:
         raise XeLungSegError(
             f"{scan.name} spans {size} mm by its header, which is not a chest. "
             "Save it with its true voxel size and orientation."
@@ -78,4 +81,10 @@ def findings_of(sides: Volume) -> list[Finding]:
         if share < LEAST_SIDE_SHARE:
             message = f"The {name} lung is {share:.0%} of the mask. Check its outline on a 1H scan."
             findings.append(Finding("unequal-lungs", message))
+    for axis in range(3):
+        sections = np.count_nonzero(sides.voxels, axis=tuple({0, 1, 2} - {axis}))
+        if max(sections[0], sections[-1]) > MOST_CUT_SECTION * sections.max():
+            message = "The scan cuts through the lungs, so the volume is only the part inside it."
+            findings.append(Finding("cut-off", message))
+            break
     return findings

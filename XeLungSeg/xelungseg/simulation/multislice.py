@@ -25,7 +25,9 @@ def acquire(gas: Volume, labels: np.ndarray, snr: float, rng: np.random.Generato
     encode, reconstruct, image_axes = [], [], []
     for axis in range(3):
         if axis == through:
-            positions, matrix = _select_slices(axes[axis], centre[axis], extent[axis], rng)
+            positions, matrix = _select_slices(
+                axes[axis], centre[axis], extent[axis], axis > 0, rng
+            )
             reconstruct.append(np.eye(len(positions)))
         else:
             samples, matrix = _encode(
@@ -48,13 +50,15 @@ def acquire(gas: Volume, labels: np.ndarray, snr: float, rng: np.random.Generato
 
 
 def _select_slices(
-    axis: np.ndarray, centre: float, extent: float, rng: np.random.Generator
+    axis: np.ndarray, centre: float, extent: float, may_be_partial: bool, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """The slices' positions, and what each of them excites. They may miss the lungs' ends."""
     thickness = rng.choice([rng.uniform(3.5, 9), rng.uniform(9, 20), 15], p=(0.12, 0.43, 0.45))
     thickness = min(thickness, extent / 6)
     pitch = thickness * (rng.uniform(1, 1.25) if rng.random() < 0.1 else 1)
     count = max(int(extent / pitch + rng.uniform(-0.8, 4.5)), 4)
+    if may_be_partial and rng.random() < 0.05:
+        count = max(round(extent / pitch * rng.uniform(0.2, 0.85)), 3)
     positions = separable.centred(count, pitch, centre + rng.uniform(-0.6, 0.6) * pitch)
 
     step, width = axis[1] - axis[0], thickness * rng.uniform(0.95, 1.15)

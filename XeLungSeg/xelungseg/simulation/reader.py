@@ -10,9 +10,10 @@ from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 from xelungseg.simulation.anatomy import AIRWAY
 
 THIN_MM, THICK_MM = 4, 12
-LIT_SHARE, DARK_SHARE = 0.25, 0.9
+LIT_SHARE, DARK_SHARE = 0.28, 0.9
 """How much of a thick voxel must be lung for it to be outlined, where gas shows and where not."""
-THICK_MARGIN_MM = 2.0
+THICK_MARGIN_MM = 1.2
+GLANCE_MM = 8
 
 
 def outline_volume(labels: Volume, axes: list[np.ndarray]) -> np.ndarray:
@@ -46,8 +47,13 @@ def outline_slices(
         separable.apply(labels.voxels == n, slabs) for n in (LEFT, RIGHT, AIRWAY)
     )
     filled, signal = left + right, separable.apply(gas, slabs)
-    brightness = signal / np.average(signal, weights=filled)
-    lit = np.clip((brightness - 0.1) / 0.3, 0, 1)
+    # The eye joins patches of gas into one shape, across small defects.
+    reach = [0 if axis == through else GLANCE_MM / step for axis in range(3)]
+    nearby = separable.blur(signal * (filled > 0), reach) / (
+        separable.blur(filled > 0, reach) + 1e-3
+    )
+    brightness = nearby / np.average(signal, weights=filled)
+    lit = np.clip((brightness - 0.08) / 0.27, 0, 1)
     share = 0.5 + thick * (DARK_SHARE + lit * (LIT_SHARE - DARK_SHARE) - 0.5)
     # The line falls where smoothed ink crosses `level`: outside full ink, on the edge of faint ink.
     level = ndtr(-thick * THICK_MARGIN_MM / sigma)
