@@ -14,10 +14,13 @@ def landmarks(
 ) -> tuple[dict[int, np.ndarray], np.ndarray]:
     """Each lung's hilum, and the carina: found in the gap between the lungs."""
     box = bounding_box(sides)
-    level = int(box[2].stop - rng.uniform(0.28, 0.39) * (box[2].stop - box[2].start))
+    level = int(box[2].stop - rng.uniform(0.26, 0.38) * (box[2].stop - box[2].start))
     carina = _in_mediastinum(sides, level, step) + rng.normal(0, (2, 5, 0))
     hila = {}
-    for side, offset in ((LEFT, (-40, -6, -36)), (RIGHT, (28, -2, -30))):
+    for side, offset in (
+        (LEFT, (-40, -6, -rng.uniform(30, 48))),
+        (RIGHT, (28, -2, -rng.uniform(26, 50))),
+    ):
         points = _sparse_points(sides == side, step)
         aim = carina + offset + rng.normal(0, 3, 3)
         hila[side] = points[np.argmin((((points - aim) * (1, 2.5, 2.5)) ** 2).sum(axis=1))]
@@ -41,7 +44,7 @@ def airways(
     for side, hilum in hila.items():
         if not lobes[(lobes > LEFT_LOWER) == (side == RIGHT)].any():
             hilum = carina + 0.3 * (hilum - carina)  # The stump of a resected lung.
-        bend = (carina + hilum) / 2 + (0, 0, -rng.uniform(0, 6))
+        bend = (carina + hilum) / 2 + (0, 0, -rng.uniform(0, 10))
         _tube(filled, step, carina, bend, 0.75 * radius)
         _tube(filled, step, bend, hilum, 0.68 * radius)
     central = filled > 0.5

@@ -45,6 +45,15 @@ class _Lung:
             fields.cells(self.rng, squeezed, size_mm) + 331 * self.lobe.astype(np.int32)
         ) % fields.CELL_COUNT
 
+    def spread(self, gas: np.ndarray, width_mm: float) -> np.ndarray:
+        """Gas seeps into a defect's edge during the breath-hold, but never out of the lung."""
+        blurred = []
+        for values in (gas, np.ones_like(gas)):
+            voxels = np.zeros([len(axis) for axis in self.axes], np.float32)
+            voxels.put(self.index, values)
+            blurred.append(separable.blur(voxels, [width_mm / ADULT_STEP_MM] * 3).take(self.index))
+        return blurred[0] / blurred[1]
+
     def remainder(self) -> float:
         """The share of gas that still reaches a defect: often none."""
         return (
@@ -62,6 +71,8 @@ def ventilate(chest: Chest, severity: float, rng: np.random.Generator) -> np.nda
             gas = sicker
     if not chest.resected and rng.random() < 0.025:
         gas[lung.side == rng.choice([LEFT, RIGHT])] *= rng.uniform(0.01, 0.2)
+    if rng.random() < 0.65:
+        gas = lung.spread(gas, rng.uniform(1.5, 4.5))
     gas += _hot_spots(lung, gas, severity)
     gas *= _texture(lung, severity)
 

@@ -13,7 +13,7 @@ def export(acquisition: Acquisition, rng: np.random.Generator) -> Acquisition:
     """Perhaps smoothed, denoised, clipped to 8 bits, given a zero border, or cropped."""
     image, mask = acquisition.image, acquisition.mask
     voxels, spacing = image.voxels, image.spacing
-    if rng.random() < 0.35:  # Filters, and the interpolation that registration brings.
+    if rng.random() < 0.45:  # Filters, and the interpolation that registration brings.
         sigmas = np.minimum(rng.uniform(0.8, 3.2) / spacing, 2)
         if rng.random() < 0.6:
             sigmas = np.maximum(sigmas, rng.uniform(0.25, 0.5))
