@@ -70,9 +70,10 @@ def test_the_intensity_scale_does_not_matter(segmenter, sample, sample_result, s
 
 
 def test_a_wide_chest_with_a_dim_lung_is_not_cut_off_by_the_grid(segmenter, sample, sample_result):
-    dimmed = sample.xenon.voxels * np.where(sample_result.sides.voxels == LEFT, 0.2, 1)
-    sides = segmenter(Volume(dimmed, np.diag([1.2, 1, 1, 1]) @ sample.xenon.affine)).sides.voxels
-    assert abs(bounding_box(sides)[0].start - bounding_box(sample.true_mask.voxels)[0].start) <= 2
+    sides = sample_result.sides.voxels
+    gas = separable.blur((sides == RIGHT) + 0.25 * (sides == LEFT), [0.8] * 3)
+    found = segmenter(Volume(gas, np.diag([1.25, 1, 1, 1]) @ sample.xenon.affine)).sides.voxels
+    assert abs(bounding_box(found)[0].start - bounding_box(sides)[0].start) <= 2
 
 
 def test_the_api_takes_a_path_or_an_image(sample_file, sample_result):

@@ -89,8 +89,9 @@ def _as_os_error() -> Iterator[None]:
         try:
             yield
             printed.seek(0)
-            if b"Uncompress failed" in printed.read():  # MetaImage says so, then returns rubbish.
-                raise OSError("its compressed data are corrupt")
+            # MetaImage may print one of these and still return an image, full of rubbish.
+            if re.search(b"Uncompress failed|data not read completely", printed.read()):
+                raise OSError("its voxel data are incomplete")
         except RuntimeError as error:
             printed.seek(0)
             lines = (

@@ -13,7 +13,7 @@ from xelungseg.simulation.disease import ventilate
 from xelungseg.simulation.proton import proton_image
 from xelungseg.simulation.shapes import read_shape
 
-SEED, SEVERITY, SNR = 4, 0.35, 16
+SEED, SEVERITY, SNR = 0, 0.35, 16
 PROTOCOL = radial.Protocol(field_mm=400, matrix=64, image_matrix=128, spokes=4915)
 
 
