@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 
 from xelungseg.errors import XeLungSegError, first_line
-from xelungseg.imaging import atomic
+from xelungseg.imaging import atomic, segments
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume, has_true_sides
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def images_in(folder: Path) -> list[Path]:
     )
 
 
-def read(source: Source) -> Scan:
+def read(source: Source, name: str = "The image") -> Scan:
     """A 3D volume of finite, real values from a file, a SimpleITK image or a volume."""
     if isinstance(source, Scan):
         return source
@@ -70,7 +70,7 @@ def read(source: Source) -> Scan:
             from xelungseg.imaging import itk
 
             source = itk.to_volume(source)
-        scan = Scan(source.voxels, source.affine)
+        scan = Scan(source.voxels, source.affine, name)
     if not (np.isfinite(scan.affine).all() and scan.voxel_litres > 0):
         raise XeLungSegError(
             f"{scan.name} has no valid voxel size. Save it again with a true header."
@@ -82,9 +82,7 @@ def read_mask(source: Source, scan: Scan) -> Volume:
     """A mask in its scan's voxel order: 1 left and 2 right if it has sides, else 0 and 1."""
     stored = read(source)
     mask = stored.in_order_of(scan.affine)
-    reach = np.array([*scan.voxels.shape, 1])
-    drift = (np.abs(mask.affine - scan.affine) @ reach).max()
-    if mask.voxels.shape != scan.voxels.shape or drift > 0.25 * scan.spacing.min():
+    if not mask.shares_grid_with(scan):
         raise XeLungSegError(
             f"{stored.name} is not on the grid of {scan.name}. Export the mask on its scan's grid."
         )
@@ -108,26 +106,43 @@ def read_mask(source: Source, scan: Scan) -> Volume:
     return scan.with_voxels((mask.voxels != 0).astype(np.uint8))
 
 
-def write(volume: Volume, path: Path, like: Scan | None = None, overwrite: bool = False) -> None:
+def write(
+    volume: Volume,
+    path: Path,
+    like: Scan | None = None,
+    overwrite: bool = False,
+    *,
+    labels: segments.Labels | None = None,
+    reviewed: bool = False,
+) -> None:
     """Write atomically. NIfTI made from a NIfTI scan, `like`, goes under that scan's header.
 
+    With `labels`, the volume holds the two lungs and is written as a mask with those labels.
+
     The file is stamped with a checksum of its voxels. Without `overwrite`, only a file that still
-    matches its stamp is replaced, so a mask that someone has corrected is safe.
+    matches its stamp is replaced, so a mask that someone has corrected is safe. For the same
+    reason, a mask that a reader has `reviewed` gets no checksum.
     """
     is_nifti = suffix_of(path).lower() in NIFTI
     if like and like.path:
         atomic.protect_inputs([path], [like.path])
     if not overwrite:
         protect_edits(path)
+    fields = {}
+    if labels is not None:
+        volume = segments.labelled(volume, labels)
+        if path.name.lower().endswith(".seg.nrrd"):
+            fields = segments.seg_nrrd_fields(volume.voxels.shape, labels)
+    stamp = "reviewed" if reviewed else _stamp(volume)
     with atomic.staged(path) as temporary:
         if is_nifti:
             from xelungseg.imaging import nifti
 
-            nifti.write(volume, temporary, _stamp(volume), like.header if like else None)
+            nifti.write(volume, temporary, stamp, like.header if like else None)
         else:
             from xelungseg.imaging import itk
 
-            itk.write(volume, temporary, _stamp(volume))
+            itk.write(volume, temporary, stamp, fields)
 
 
 def protect_edits(path: Path) -> None:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,17 @@ def resample(volume: Volume, onto: Volume) -> Volume:
     return onto.with_voxels(sitk.GetArrayFromImage(sitk.Resample(source, to_image(onto))).T)
 
 
+def upright(volume: Volume, step_mm: float) -> Volume:
+    """A copy with cubic voxels on the patient's own axes."""
+    corners = np.array(list(product(*[(0, n - 1) for n in volume.voxels.shape], [1])))
+    positions = corners @ volume.affine[:3].T
+    axes = [
+        np.arange(low, high + step_mm, step_mm)
+        for low, high in zip(positions.min(0), positions.max(0), strict=True)
+    ]
+    return resample(volume, Volume.from_axes(np.zeros([len(a) for a in axes], np.uint8), axes))
+
+
 def read(path: Path) -> tuple[Volume, str]:
     """The volume and its stamp."""
     with _as_os_error():
@@ -62,13 +74,14 @@ def read(path: Path) -> tuple[Volume, str]:
     return to_volume(image), tags.get(STAMP_KEY, "")
 
 
-def write(volume: Volume, path: Path, stamp: str) -> None:
+def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> None:
     """Always as one file, also under .nhdr and .mhd.
 
     Two files cannot be replaced atomically, and the second could be the scan's own data file.
     """
     image = to_image(volume)
-    image.SetMetaData(STAMP_KEY, stamp)
+    for key, value in (fields | {STAMP_KEY: stamp}).items():
+        image.SetMetaData(key, value)
     attached = path.with_name("image.nrrd" if _is_nrrd(path) else "image.mha")
     with _as_os_error():
         sitk.WriteImage(image, str(attached), useCompression=True, compressionLevel=1)

@@ -82,6 +82,11 @@ class Volume:
         order = max(permutations(range(3)), key=lambda o: (cosines[range(3), o] ** 2).sum())
         return self.reorder(order, list(cosines[range(3), order] < 0))
 
+    def shares_grid_with(self, other: Volume) -> bool:
+        """Whether both have the same voxels in the same order, to within a quarter of one."""
+        drift = (np.abs(self.affine - other.affine) @ [*other.voxels.shape, 1]).max()
+        return self.voxels.shape == other.voxels.shape and drift <= 0.25 * other.spacing.min()
+
     def in_ras_order(self) -> Volume:
         """The same anatomy with axes that run towards right, anterior and superior."""
         return self.in_order_of(np.eye(4))

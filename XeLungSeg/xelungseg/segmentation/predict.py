@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -63,15 +62,7 @@ def _infer_oblique(
     """As `_infer`, by way of a copy of the scan on the patient's own axes."""
     from xelungseg.imaging import itk
 
-    corners = (
-        np.array(list(product(*[(0, n - 1) for n in scan.voxels.shape], [1]))) @ scan.affine[:3].T
-    )
-    step = 0.75 * design.grid.spacing_mm
-    axes = [
-        np.arange(low, high + step, step)
-        for low, high in zip(corners.min(0), corners.max(0), strict=True)
-    ]
-    upright = itk.resample(scan, Volume.from_axes(np.zeros([len(a) for a in axes], np.uint8), axes))
+    upright = itk.upright(scan, 0.75 * design.grid.spacing_mm)
     box, *maps = _infer(upright, design, runtime)
     part = upright.crop(box)
     cavity, side = (itk.resample(part.with_voxels(values), scan).voxels for values in maps)

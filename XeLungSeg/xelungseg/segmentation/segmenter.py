@@ -7,12 +7,11 @@ import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import files
+from xelungseg.imaging.segments import Labels, labelled
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 from xelungseg.segmentation.checks import Finding, check_result, check_scan, findings_of
 from xelungseg.segmentation.model import Model
@@ -21,8 +20,6 @@ from xelungseg.segmentation.predict import Runtime, predict
 
 if TYPE_CHECKING:
     import SimpleITK as sitk
-
-Labels = Literal["binary", "sides"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +38,7 @@ class Segmentation:
 
     def mask(self, labels: Labels = "binary") -> Volume:
         """1 for lung, or with `sides` 1 for the left lung and 2 for the right."""
-        if labels not in ("binary", "sides"):
-            raise XeLungSegError(f"There are no labels {labels!r}. Use binary or sides.")
-        voxels = self.sides.voxels
-        return self.sides.with_voxels(voxels if labels == "sides" else (voxels > 0).view(np.uint8))
+        return labelled(self.sides, labels)
 
     def to_image(self, labels: Labels = "binary") -> sitk.Image:
         from xelungseg.imaging import itk
@@ -54,7 +48,7 @@ class Segmentation:
     def save(
         self, path: str | os.PathLike[str], labels: Labels = "binary", overwrite: bool = False
     ) -> None:
-        files.write(self.mask(labels), Path(path), self.scan, overwrite)
+        files.write(self.sides, Path(path), self.scan, overwrite, labels=labels)
 
     def summary(self) -> dict[str, Any]:
         left, right = (self.sides.with_voxels(self.sides.voxels == side) for side in (LEFT, RIGHT))

@@ -11,7 +11,7 @@ from xelungseg.imaging import separable
 from xelungseg.imaging.volume import Volume, bounding_box
 from xelungseg.simulation.shapes import LOBES
 
-STORED = Path(__file__).with_name("mean_shape.nii.gz")
+STORED = Path(__file__).with_name("mean_shape.nrrd")  # Slicer reads NRRD with nothing installed.
 
 
 def mean_shape(shapes: Iterable[Volume], step_mm: float = 2.0) -> Volume:
