@@ -1,0 +1,105 @@
+set(MODULE_PYTHON_SCRIPTS
+  XeLungSeg.py
+  XeLungSegLib/__init__.py
+  XeLungSegLib/alignment.py
+  XeLungSegLib/case.py
+  XeLungSegLib/dialogs.py
+  XeLungSegLib/dicom_seg.py
+  XeLungSegLib/editor.py
+  XeLungSegLib/layouts.py
+  XeLungSegLib/logic.py
+  XeLungSegLib/nodes.py
+  XeLungSegLib/packages.py
+  XeLungSegLib/parameters.py
+  XeLungSegLib/selftest.py
+  XeLungSegLib/user.py
+  XeLungSegLib/views.py
+  XeLungSegLib/widget.py
+  XeLungSegLib/worker.py
+  xelungseg/__init__.py
+  xelungseg/__main__.py
+  xelungseg/cli/__init__.py
+  xelungseg/cli/evaluate.py
+  xelungseg/cli/jobs.py
+  xelungseg/cli/main.py
+  xelungseg/cli/parser.py
+  xelungseg/cli/sample.py
+  xelungseg/cli/segment.py
+  xelungseg/cli/simulate.py
+  xelungseg/cli/table.py
+  xelungseg/cli/train.py
+  xelungseg/cli/worker.py
+  xelungseg/errors.py
+  xelungseg/imaging/__init__.py
+  xelungseg/imaging/atomic.py
+  xelungseg/imaging/files.py
+  xelungseg/imaging/handover.py
+  xelungseg/imaging/itk.py
+  xelungseg/imaging/nifti.py
+  xelungseg/imaging/registration.py
+  xelungseg/imaging/segments.py
+  xelungseg/imaging/separable.py
+  xelungseg/imaging/volume.py
+  xelungseg/learning/__init__.py
+  xelungseg/learning/augmentation.py
+  xelungseg/learning/cases.py
+  xelungseg/learning/checkpoint.py
+  xelungseg/learning/evaluation.py
+  xelungseg/learning/examples.py
+  xelungseg/learning/graph.py
+  xelungseg/learning/losses.py
+  xelungseg/learning/metrics.py
+  xelungseg/learning/optimiser.py
+  xelungseg/learning/recipe.py
+  xelungseg/learning/sources.py
+  xelungseg/learning/trainer.py
+  xelungseg/learning/training.py
+  xelungseg/segmentation/__init__.py
+  xelungseg/segmentation/architecture.py
+  xelungseg/segmentation/checks.py
+  xelungseg/segmentation/cleanup.py
+  xelungseg/segmentation/grid.py
+  xelungseg/segmentation/model.py
+  xelungseg/segmentation/onnx_runtime.py
+  xelungseg/segmentation/predict.py
+  xelungseg/segmentation/segmenter.py
+  xelungseg/segmentation/torch_runtime.py
+  xelungseg/segmentation/vnet.py
+  xelungseg/simulation/__init__.py
+  xelungseg/simulation/anatomy.py
+  xelungseg/simulation/branches.py
+  xelungseg/simulation/disease.py
+  xelungseg/simulation/export.py
+  xelungseg/simulation/fields.py
+  xelungseg/simulation/mean_shape.py
+  xelungseg/simulation/multislice.py
+  xelungseg/simulation/proton.py
+  xelungseg/simulation/radial.py
+  xelungseg/simulation/reader.py
+  xelungseg/simulation/sample.py
+  xelungseg/simulation/scanner.py
+  xelungseg/simulation/shapes.py
+  xelungseg/simulation/simulator.py
+  xelungseg/ventilation/__init__.py
+  xelungseg/ventilation/measures.py
+  )
+
+set(MODULE_PYTHON_RESOURCES
+  Resources/Icons/XeLungSeg.png
+  Resources/UI/XeLungSeg.ui
+  xelungseg/models/bundled/graph.onnx
+  xelungseg/models/bundled/model.json
+  xelungseg/models/bundled/weights.safetensors
+  xelungseg/simulation/mean_shape.nrrd
+  )
+
+slicerMacroBuildScriptedModule(
+  NAME XeLungSeg
+  SCRIPTS ${MODULE_PYTHON_SCRIPTS}
+  RESOURCES ${MODULE_PYTHON_RESOURCES}
+  WITH_GENERIC_TESTS
+  )
+
+if(BUILD_TESTING)
+  slicer_add_python_unittest(SCRIPT XeLungSeg.py)
+endif()

@@ -1,0 +1,79 @@
+"""The Python packages that Slicer lacks. Nothing is installed without the user's consent."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import importlib.util
+import subprocess
+import tempfile
+from pathlib import Path
+
+import slicer
+from slicer.i18n import tr as _
+
+import xelungseg
+from xelungseg.errors import XeLungSegError
+from XeLungSegLib.worker import MODULE_FOLDER
+
+BASE = {"nibabel": "nibabel>=5.2", "onnxruntime": "onnxruntime>=1.17"}
+GPU = {"safetensors": "safetensors>=0.4"}
+TORCH = ">=2.2"
+
+
+def missing(wanted: dict[str, str]) -> list[str]:
+    importlib.invalidate_caches()
+    return [need for module, need in wanted.items() if not importlib.util.find_spec(module)]
+
+
+def check_own_copy() -> None:
+    if not Path(xelungseg.__file__).parents[1].samefile(MODULE_FOLDER):
+        raise XeLungSegError(
+            "Another copy of xelungseg is installed in Slicer's Python and hides this one. In the "
+            "Python console, run slicer.util.pip_uninstall('xelungseg'), then restart Slicer."
+        )
+
+
+def ensure(gpu: bool) -> bool:
+    """Install what is missing, after one question. Return whether anything was installed."""
+    check_own_copy()
+    needs = missing(BASE | GPU if gpu else BASE)
+    torch = gpu and not importlib.util.find_spec("torch")
+    if not needs and not torch:
+        return False
+    if torch and not hasattr(slicer.modules, "pytorchutils"):
+        raise XeLungSegError(
+            "A GPU needs Slicer's PyTorch extension. Install it in the Extensions Manager and "
+            "restart Slicer, or choose the CPU."
+        )
+    names = [need.split(">")[0] for need in needs] + ["PyTorch"] * torch
+    question = _(
+        "XeLungSeg needs {names}, a download of {size}. Install now?\n\n"
+        "This is asked once. No scan leaves this computer."
+    ).format(names=", ".join(names), size=_("several GB") if torch else _("about 30 MB"))
+    if not slicer.util.confirmYesNoDisplay(question, "XeLungSeg"):
+        raise XeLungSegError(f"Nothing was installed. This step needs {', '.join(names)}.")
+    try:
+        with slicer.util.WaitCursor():
+            if needs:
+                _install(needs)
+            if torch:
+                import PyTorchUtils
+
+                PyTorchUtils.PyTorchUtilsLogic().installTorch(torchVersionRequirement=TORCH)
+    except subprocess.CalledProcessError as error:
+        raise XeLungSegError(
+            f"{', '.join(names)} could not be installed. Check the network or proxy, and that you "
+            "may write in Slicer's folder. The Python console has pip's report."
+        ) from error
+    return True
+
+
+def _install(needs: list[str]) -> None:
+    """Every package that Slicer has is held at its version, so pip cannot replace one."""
+    names = {each.name for each in importlib.metadata.distributions() if each.name}
+    pins = [f"{name}==={importlib.metadata.version(name)}" for name in sorted(names)]
+    with tempfile.TemporaryDirectory() as folder:
+        constraints = Path(folder, "constraints.txt")
+        constraints.write_text("\n".join(pins), encoding="utf-8")
+        slicer.util.pip_install([*needs, "--only-binary=:all:", "--constraint", str(constraints)])
