@@ -1,12 +1,14 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 from xelungseg import Segmenter
 from xelungseg.cli.main import main
 from xelungseg.imaging import files
+from xelungseg.imaging.volume import Volume
 from xelungseg.simulation import mean_shape
 from xelungseg.simulation.sample import make_sample
 from xelungseg.simulation.shapes import read_shape
@@ -42,6 +44,19 @@ def segmenter():
 @pytest.fixture(scope="session")
 def sample_result(segmenter, sample):
     return segmenter(sample.xenon)
+
+
+@pytest.fixture(scope="session")
+def slices(sample):
+    """The sample as 128 x 128 x 16 coronal slices of 12.5 mm, front first, as scanners give."""
+    part = sample.xenon.crop([slice(0, 128), slice(32, 96), slice(0, 128)])
+    stack = Volume(part.voxels[:, ::4], part.affine @ np.diag([1, 4, 1, 1]))
+    return stack.reorder((0, 2, 1), (True, True, True))
+
+
+@pytest.fixture(scope="session")
+def slices_result(segmenter, slices):
+    return segmenter(slices)
 
 
 @pytest.fixture(scope="session")

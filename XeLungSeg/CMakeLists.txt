@@ -2,15 +2,18 @@ set(MODULE_PYTHON_SCRIPTS
   XeLungSeg.py
   XeLungSegLib/__init__.py
   XeLungSegLib/alignment.py
+  XeLungSegLib/arrivals.py
   XeLungSegLib/case.py
   XeLungSegLib/dialogs.py
   XeLungSegLib/dicom_seg.py
   XeLungSegLib/editor.py
+  XeLungSegLib/headers.py
   XeLungSegLib/layouts.py
   XeLungSegLib/logic.py
   XeLungSegLib/nodes.py
   XeLungSegLib/packages.py
   XeLungSegLib/parameters.py
+  XeLungSegLib/readout.py
   XeLungSegLib/selftest.py
   XeLungSegLib/user.py
   XeLungSegLib/views.py
@@ -32,11 +35,20 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/errors.py
   xelungseg/imaging/__init__.py
   xelungseg/imaging/atomic.py
+  xelungseg/imaging/dicom.py
+  xelungseg/imaging/dicom_frames.py
   xelungseg/imaging/files.py
+  xelungseg/imaging/geometry.py
   xelungseg/imaging/handover.py
   xelungseg/imaging/itk.py
+  xelungseg/imaging/masks.py
+  xelungseg/imaging/matlab.py
   xelungseg/imaging/nifti.py
+  xelungseg/imaging/noise.py
+  xelungseg/imaging/profiles.py
+  xelungseg/imaging/provenance.py
   xelungseg/imaging/registration.py
+  xelungseg/imaging/scan.py
   xelungseg/imaging/segments.py
   xelungseg/imaging/separable.py
   xelungseg/imaging/volume.py
@@ -44,6 +56,7 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/learning/augmentation.py
   xelungseg/learning/cases.py
   xelungseg/learning/checkpoint.py
+  xelungseg/learning/compass.py
   xelungseg/learning/evaluation.py
   xelungseg/learning/examples.py
   xelungseg/learning/graph.py
@@ -58,11 +71,16 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/segmentation/architecture.py
   xelungseg/segmentation/checks.py
   xelungseg/segmentation/cleanup.py
+  xelungseg/segmentation/compass.py
+  xelungseg/segmentation/findings.py
   xelungseg/segmentation/grid.py
   xelungseg/segmentation/model.py
   xelungseg/segmentation/onnx_runtime.py
+  xelungseg/segmentation/placement.py
   xelungseg/segmentation/predict.py
+  xelungseg/segmentation/result.py
   xelungseg/segmentation/segmenter.py
+  xelungseg/segmentation/survey.py
   xelungseg/segmentation/torch_runtime.py
   xelungseg/segmentation/vnet.py
   xelungseg/simulation/__init__.py
@@ -90,6 +108,7 @@ set(MODULE_PYTHON_RESOURCES
   xelungseg/models/bundled/graph.onnx
   xelungseg/models/bundled/model.json
   xelungseg/models/bundled/weights.safetensors
+  xelungseg/models/compass.npz
   xelungseg/simulation/mean_shape.nrrd
   )
 

@@ -7,7 +7,7 @@ from slicer.i18n import tr as _
 from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import ScriptedLoadableModule
 
-from XeLungSegLib import layouts
+from XeLungSegLib import arrivals, layouts
 from XeLungSegLib.logic import XeLungSegLogic
 from XeLungSegLib.selftest import XeLungSegTest
 from XeLungSegLib.widget import XeLungSegWidget
@@ -34,3 +34,4 @@ class XeLungSeg(ScriptedLoadableModule):
         )
         # A saved scene may name our layouts before the module has ever been opened.
         slicer.app.connect("startupCompleted()", layouts.register)
+        arrivals.mend_duke_files_as_they_load()

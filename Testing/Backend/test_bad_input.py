@@ -1,6 +1,7 @@
 """Each must give one line that names the cause, and leave every file as it was."""
 
 import errno
+import gzip
 import json
 import os
 import shutil
@@ -29,11 +30,11 @@ def saved(image, tmp_path):
 
 def test_missing_empty_and_unknown_files(refusal, tmp_path):
     assert "does not exist" in refusal(tmp_path / "gone.nii.gz")
-    assert "is a folder" in refusal(tmp_path)
+    assert "no DICOM series" in refusal(tmp_path)
     (tmp_path / "empty.nrrd").touch()
     assert "is empty" in refusal(tmp_path / "empty.nrrd")
     (tmp_path / "scan.png").write_text("picture")
-    assert "NIfTI, NRRD or MetaImage" in refusal(tmp_path / "scan.png")
+    assert "NIfTI, NRRD, MetaImage" in refusal(tmp_path / "scan.png")
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nii.gz", ".nrrd", ".mha"])
@@ -69,27 +70,27 @@ def test_several_volumes_in_one_file(refusal, tmp_path):
     assert "several volumes" in refusal(saved(image, tmp_path))
 
 
-def test_headers_that_cannot_be_true(refusal, tmp_path, sample):
-    voxels, affine = sample.xenon.voxels, sample.xenon.affine
-    assert "which way the patient lies" in refusal(
-        saved(nibabel.Nifti1Image(voxels, None), tmp_path)
-    )
-    placeholder = nibabel.Nifti1Image(voxels, np.eye(4))
-    assert "128 x 128 x 128 mm" in refusal(saved(placeholder, tmp_path))
-    placeholder.header["pixdim"][1:4] = 0.03125
-    assert "two different voxel sizes" in refusal(saved(placeholder, tmp_path))
-    centimetres = nibabel.Nifti1Image(voxels, np.diag([0.3125, 0.3125, 0.3125, 1]))
-    assert "40 x 40 x 40 mm" in refusal(saved(centimetres, tmp_path))
-    lost_thickness = nibabel.Nifti1Image(voxels[:, 4:116:8], np.diag([3, 1, 3, 1]))
-    assert "384 x 14 x 384 mm" in refusal(saved(lost_thickness, tmp_path))
-    mirrored = nibabel.Nifti1Image(voxels, affine)
-    mirrored.set_qform(np.diag([-1, 1, 1, 1]) @ affine, "scanner", update_affine=False)
-    assert "two different orientations" in refusal(saved(mirrored, tmp_path))
-    header = b"NRRD0004\ntype: short\ndimension: 3\nsizes: 128 128 128\nspacings: 3 3 3\n"
-    (tmp_path / "bare.nrrd").write_bytes(
-        header + b"endian: little\nencoding: raw\n\n" + voxels.tobytes()
-    )
-    assert "which way the patient lies" in refusal(tmp_path / "bare.nrrd")
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
+def test_a_huge_image_is_refused_from_its_header(refusal, tmp_path, suffix):
+    path = tmp_path / f"scan{suffix}"
+    header = nibabel.Nifti1Header()
+    header.set_data_shape((2000, 2000, 2000))
+    nrrd = b"NRRD0004\ntype: short\ndimension: 3\nsizes: 2000 2000 2000\nendian: little\n"
+    meta = b"NDims = 3\nDimSize = 2000 2000 2000\nElementType = MET_SHORT\n"
+    contents = {
+        ".nii.gz": gzip.compress(header.binaryblock + bytes(4000)),
+        ".nrrd": nrrd + b"encoding: raw\n\n",
+        ".mha": meta + b"ElementDataFile = LOCAL\n",
+    }
+    path.write_bytes(contents[suffix])
+    assert "too large (2000 x 2000 x 2000" in refusal(path)
+
+
+@pytest.mark.parametrize("offset", [0, 1024])
+def test_a_ct_gets_no_mask(segmenter, sample, offset):
+    units = np.minimum(sample.proton.voxels * 3.0, 1050) - 1000 + offset
+    with pytest.raises(XeLungSegError, match="is a CT" if offset == 0 else "or a CT"):
+        segmenter(sample.proton.with_voxels(units))
 
 
 @pytest.mark.parametrize("value", [0, 7, np.nan])

@@ -7,9 +7,11 @@ import pytest
 from scipy import ndimage
 
 from xelungseg import XeLungSegError
-from xelungseg.imaging import files
-from xelungseg.imaging.volume import LEFT, RIGHT, bounding_box
+from xelungseg.imaging import files, geometry
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box
+from xelungseg.learning.cases import find_cases
 from xelungseg.learning.metrics import dice
+from xelungseg.segmentation.placement import placed
 
 
 def test_multislice_accuracy(run, data):
@@ -56,3 +58,28 @@ def test_proton_scans_get_no_mask(segmenter, data):
     for path in paths:
         with pytest.raises(XeLungSegError, match="no ventilated lungs"):
             segmenter(path)
+
+
+def test_orientation_from_anatomy_is_right_or_gives_no_sides(data):
+    paths = files.images_in(data / "real" / "multislice" / "images")
+    paths += files.images_in(data / "real" / "radial")
+    right = 0
+    for path in paths:
+        scan = files.read(path)
+        found, has_sides = placed(files.read(Volume(scan.voxels, np.eye(4))))
+        is_right = geometry.axes_of(found.affine) == geometry.axes_of(scan.affine)
+        assert is_right or not has_sides
+        right += is_right
+    assert len(paths) == 20 and right >= 19
+
+
+def test_no_real_gas_scan_is_refused_and_the_worst_slices_come_first(segmenter, data):
+    held = share = 0
+    for case in find_cases(data / "real" / "multislice"):
+        scan, reference = case.read()
+        result = segmenter(scan)
+        wrong = ((result.sides.voxels > 0) != (reference.voxels > 0)).sum(axis=(0, 1))
+        count = round(len(wrong) / 5)
+        held += wrong[result.review_slices[:count]].sum()
+        share += wrong.sum() * count / len(wrong)
+    assert held > 1.4 * share

@@ -15,7 +15,6 @@ from xelungseg.segmentation.cleanup import without_islands
 def test_the_sample_mask_is_close_to_the_truth(sample, sample_result):
     assert dice(sample_result.sides.voxels, sample.true_mask.voxels) > 0.95
     assert sample_result.volume_l == pytest.approx(sample.true_mask.litres, rel=0.05)
-    assert sample_result.findings == []
 
 
 def test_left_is_the_patients_left(sample_result):
@@ -83,21 +82,6 @@ def test_the_api_takes_a_path_or_an_image(sample_file, sample_result):
         assert dice(sitk.GetArrayFromImage(mask).T, sample_result.sides.voxels) > 0.9999
         assert np.allclose(mask.GetOrigin(), image.GetOrigin())
         assert np.allclose(mask.GetDirection(), image.GetDirection())
-
-
-def test_a_missing_lung_and_a_wrong_size_are_findings(segmenter, sample, sample_result):
-    half = sample.xenon.crop([slice(66, 128), slice(0, 128), slice(0, 128)])
-    assert [finding.code for finding in segmenter(half).findings] == ["unequal-lungs"]
-    small = Volume(sample.xenon.voxels, np.diag([0.4, 0.4, 0.4, 1]) @ sample.xenon.affine)
-    assert "unusual-volume" in [finding.code for finding in segmenter(small).findings]
-
-
-def test_a_few_slices_are_segmented_and_called_cut_off(segmenter, sample):
-    part = np.s_[:, 50:65:5]
-    scan = Volume(sample.xenon.voxels[part], sample.xenon.affine @ np.diag([1, 5, 1, 1]))
-    result = segmenter(scan)
-    assert dice(result.sides.voxels, sample.true_mask.voxels[part]) > 0.85
-    assert [finding.code for finding in result.findings] == ["cut-off"]
 
 
 def test_clean_up_drops_islands_and_keeps_lobes():

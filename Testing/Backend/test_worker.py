@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from xelungseg.imaging import files, handover
+from xelungseg.imaging.provenance import Provenance
 
-SEGMENT = {"name": "Scan", "model": "bundled", "device": "cpu", "source": None, "as_loaded": False}
+KNOWN = Provenance(None, None, np.eye(4).tolist(), np.eye(4).tolist()).to_json()
+SEGMENT = {"name": "Scan", "model": "bundled", "device": "cpu", "provenance": KNOWN}
 
 
 @pytest.fixture
@@ -44,9 +46,9 @@ def test_it_gives_the_packages_mask_and_survives_errors(worker, tmp_path, sample
 def test_an_export_never_replaces_a_scan(worker, tmp_path, sample, sample_result):
     path = tmp_path / "scan.nrrd"
     files.write(sample.xenon, path)
-    arguments = {"path": str(path), "labels": "binary", "source": None, "source_affine": None}
+    arguments = {"path": str(path), "labels": "binary", "provenance": KNOWN, "profile": None}
     sides = {"sides": sample_result.sides}
-    answer = ask(worker, tmp_path, "export", sides, **arguments, inputs=[str(path)])
+    answer = ask(worker, tmp_path, "export", sides, **arguments, scans=[str(path)])
     assert "is an input" in answer["error"]
     assert np.array_equal(files.read(path).voxels, sample.xenon.voxels)
 

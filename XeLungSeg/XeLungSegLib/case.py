@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,17 @@ import numpy as np
 
 from xelungseg import __version__
 from xelungseg.errors import XeLungSegError
-from xelungseg.imaging.files import SUFFIXES
-from xelungseg.imaging.segments import SIDES, Segment
+from xelungseg.imaging.files import READ_SUFFIXES
+from xelungseg.imaging.provenance import Provenance
+from xelungseg.imaging.segments import BOTH, SIDES, Segment
 from xelungseg.imaging.volume import Volume
 from XeLungSegLib import nodes
 from XeLungSegLib.nodes import Node
 
 FORMAT_VERSION = 1
-RECORD, SOURCE = "XeLungSeg.Record", "XeLungSeg.Source"
+RECORD, PROVENANCE = "XeLungSeg.Record", "XeLungSeg.Provenance"
 SCAN, AUTOMATIC, PROTON = "XeLungSegScan", "XeLungSegAutomatic", "XeLungSegProton"
+UNCERTAIN = Segment(1, "uncertain", "Uncertain", (0.9, 0.3, 1.0))
 CHANGES = (
     Segment(1, "added", "Added", (0.2, 1.0, 0.3)),
     Segment(2, "removed", "Removed", (1.0, 0.15, 0.15)),
@@ -34,11 +37,12 @@ def masks_in(scene: Node) -> list[Node]:
     return [node for node in every if node.GetAttribute(RECORD)]
 
 
-def describe(segmentation: Node, model: str, algorithm: str) -> None:
-    """Give each lung its terminology, and the tags that say in DICOM what made it."""
+def describe(segmentation: Node, model: str, algorithm: str, has_sides: bool) -> None:
+    """Give each lung its name and terminology, and the tags that say in DICOM what made it."""
     for side in SIDES:
         segment = segmentation.GetSegmentation().GetSegment(side.id)
-        segment.SetTerminology(side.terminology)
+        segment.SetName(side.name if has_sides else f"Lung {side.label} (side unknown)")
+        segment.SetTerminology((side if has_sides else BOTH).terminology)
         segment.SetTag("DICOM.SegmentAlgorithmType", algorithm)
         segment.SetTag("DICOM.SegmentAlgorithmName", f"XeLungSeg {__version__} {model}"[:64])
 
@@ -67,7 +71,7 @@ class Case:
 
     @property
     def record(self) -> dict[str, Any]:
-        """The model, device and findings of the automatic mask, and the source's voxel order."""
+        """The automatic mask's model, device, findings and slices to review."""
         record = json.loads(self.mask.GetAttribute(RECORD)) if self.mask else {}
         if record.get("format_version", 0) > FORMAT_VERSION:
             raise XeLungSegError(
@@ -79,68 +83,83 @@ class Case:
     def file(self) -> str | None:
         """The file that Slicer last read the scan from or saved it in, if we can read it too."""
         name = self.scan.GetStorageNode() and self.scan.GetStorageNode().GetFileName()
-        return name if name and name.lower().endswith(SUFFIXES) and Path(name).is_file() else None
+        is_ours = name and name.lower().endswith(READ_SUFFIXES) and Path(name).is_file()
+        return name if is_ours else None
 
     @property
-    def source(self) -> str | None:
-        """The file that the scan first came from. Saving a scene makes a copy, in another order."""
-        return self.scan.GetAttribute(SOURCE) or self.file
-
-    def remember_source(self) -> None:
-        if self.source:
-            self.scan.SetAttribute(SOURCE, self.source)
+    def is_inspected(self) -> bool:
+        return bool(self.scan.GetAttribute(PROVENANCE))
 
     @property
-    def as_loaded(self) -> bool:
-        """Whether the scan is just what its source file says."""
-        moved = self.scan.GetParentTransformNode() or self.scan.GetModifiedSinceRead()
-        return self.file is not None and self.file == self.source and not moved
+    def provenance(self) -> Provenance:
+        """Until the scan has been inspected, its node is all that there is to know."""
+        if self.is_inspected:
+            return Provenance.from_json(self.scan.GetAttribute(PROVENANCE))
+        own = nodes.own_affine(self.scan).tolist()
+        return Provenance(self.file, None, own, own)
+
+    def set_provenance(self, provenance: Provenance) -> None:
+        self.scan.SetAttribute(PROVENANCE, provenance.to_json())
+
+    def image(self) -> Volume:
+        """The scan. Like every volume here, it is in its file's order, without any transform."""
+        return self.provenance.in_file_order(nodes.own_volume(self.scan))
 
     def sides(self) -> Volume:
-        """The corrected lungs, on the scan's own grid and without its parent transform."""
+        """The corrected lungs."""
         if not self.mask:
             raise XeLungSegError(f"{self.scan.GetName()} has no mask yet. Click Segment first.")
-        return Volume(nodes.read_labels(self.mask, SIDES, self.scan), nodes.own_affine(self.scan))
+        return self._read(self.mask, SIDES)
 
-    def automatic_sides(self) -> np.ndarray:
+    def automatic_sides(self) -> Volume:
         if not self.automatic:
             raise XeLungSegError("The automatic mask has been deleted. Segment again to get it.")
-        return nodes.read_labels(self.automatic, SIDES, self.scan)
+        return self._read(self.automatic, SIDES)
 
-    def changes(self) -> np.ndarray:
+    def uncertain(self) -> Volume:
+        return self._read(self.automatic, [UNCERTAIN])
+
+    def changes(self) -> Volume:
         """What the reader has done, in the labels of CHANGES."""
-        before, after = self.automatic_sides(), self.sides().voxels
+        sides = self.sides()
+        before, after = self.automatic_sides().voxels, sides.voxels
         changes = np.zeros_like(before)
         changed = before != after
         changes[changed] = np.where(before[changed] == 0, 1, np.where(after[changed] == 0, 2, 3))
-        return changes
+        return sides.with_voxels(changes)
 
     @property
     def is_edited(self) -> bool:
         """Without the automatic mask to compare with, any mask may hold corrections."""
-        return bool(self.mask and (not self.automatic or self.changes().any()))
+        return bool(self.mask and (not self.automatic or self.changes().voxels.any()))
 
-    def set_result(self, sides: np.ndarray, result: dict[str, Any]) -> None:
+    def set_result(self, sides: Volume, uncertain: Volume, result: dict[str, Any]) -> None:
         """Make a model's result both the automatic and the corrected mask."""
-        earlier = self.record
-        record = {
-            "format_version": FORMAT_VERSION,
-            "source_affine": earlier.get("source_affine") or result["source_affine"],
-            **{key: result[key] for key in ("model", "device", "findings")},
-        }
+        kept = ("model", "device", "findings", "slice_axis", "review_slices")
+        record = self.record | {"format_version": FORMAT_VERSION} | {k: result[k] for k in kept}
         mask = self.mask or self._add_segmentation("lungs")
         automatic = mask.GetNodeReference(AUTOMATIC) or self._add_segmentation("automatic")
-        automatic.GetDisplayNode().SetVisibility(False)
-        for node, algorithm in ((automatic, "AUTOMATIC"), (mask, "SEMIAUTOMATIC")):
-            nodes.write_labels(node, SIDES, sides, self.scan)
-            describe(node, result["model"], algorithm)
+        nodes.write_labels(automatic, SIDES, sides, self.scan)
+        nodes.write_labels(automatic, [UNCERTAIN], uncertain, self.scan)
+        describe(automatic, result["model"], "AUTOMATIC", self.provenance.has_sides)
+        display = automatic.GetDisplayNode()
+        display.SetVisibility(False)
+        display.SetOpacity2DFill(0.55)
+        display.SetVisibility2DOutline(False)
+        display.SetVisibility3D(False)
+        for side in SIDES:
+            display.SetSegmentVisibility(side.id, False)
         mask.SetNodeReferenceID(AUTOMATIC, automatic.GetID())
         mask.SetNodeReferenceID(SCAN, self.scan.GetID())
         mask.SetAttribute(RECORD, json.dumps(record))
+        self.set_sides(sides)
 
-    def revert(self) -> None:
-        nodes.write_labels(self.mask, SIDES, self.automatic_sides(), self.scan)
-        describe(self.mask, self.record["model"], "SEMIAUTOMATIC")
+    def set_sides(self, sides: Volume) -> None:
+        nodes.write_labels(self.mask, SIDES, sides, self.scan)
+        describe(self.mask, self.record["model"], "SEMIAUTOMATIC", self.provenance.has_sides)
+
+    def _read(self, segmentation: Node, segments: Sequence[Segment]) -> Volume:
+        return self.provenance.in_file_order(nodes.read_labels(segmentation, segments, self.scan))
 
     def follow_transform(self) -> None:
         """Keep the masks under the scan's parent transform.

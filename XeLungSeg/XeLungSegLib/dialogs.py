@@ -4,17 +4,28 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-from xelungseg.imaging.files import stem_of
+from xelungseg.errors import ChoiceError, XeLungSegError
+from xelungseg.imaging.files import READ_SUFFIXES, stem_of
+from xelungseg.imaging.geometry import axes_of
 from XeLungSegLib.case import Case
 from XeLungSegLib.parameters import Format
 
 EXPORT_FOLDER = "XeLungSeg/ExportFolder"
-ENDINGS = {".nii.gz": (".nii.gz", ".nii")}
+ENDINGS = {".nii.gz": (".nii.gz", ".nii"), ".nii": (".nii", ".nii.gz")}
+TOWARDS = {
+    "R": "the patient's right",
+    "L": "the patient's left",
+    "A": "the front",
+    "P": "the back",
+    "S": "the head",
+    "I": "the feet",
+}
 
 
 def confirm(question: str, agree: str, decline: str) -> bool:
@@ -33,17 +44,82 @@ def confirm(question: str, agree: str, decline: str) -> bool:
 
 
 def confirm_discard(case: Case) -> bool:
-    question = _("The mask of {name} has corrections. Replace it with the automatic mask?")
+    question = _("The mask of {name} has corrections. Replace it?")
     return confirm(question.format(name=case.scan.GetName()), _("Replace"), _("Keep corrections"))
 
 
-def ask_model_folder() -> str:
-    return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Model folder"))
+def ask_folder(title: str) -> str:
+    return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
+
+
+def ask_file(title: str) -> str:
+    patterns = " ".join(f"*{suffix}" for suffix in (*READ_SUFFIXES, ".dcm"))
+    kinds = f"{_('Images')} ({patterns});;{_('All files')} (*)"
+    return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", kinds)
+
+
+def _form(text: str) -> tuple[Any, Any]:
+    dialog = qt.QDialog(slicer.util.mainWindow())
+    dialog.setWindowTitle("XeLungSeg")
+    layout, label = qt.QFormLayout(dialog), qt.QLabel(text)
+    label.textFormat, label.wordWrap = qt.Qt.PlainText, True
+    layout.addRow(label)
+    return dialog, layout
+
+
+def _is_accepted(dialog: Any, layout: Any) -> bool:
+    buttons = qt.QDialogButtonBox(dialog)
+    buttons.setStandardButtons(qt.QDialogButtonBox.Ok | qt.QDialogButtonBox.Cancel)
+    buttons.connect("accepted()", dialog.accept)
+    buttons.connect("rejected()", dialog.reject)
+    layout.addRow(buttons)
+    accepted = dialog.exec_() == qt.QDialog.Accepted
+    dialog.deleteLater()
+    return accepted
+
+
+def ask_series(error: ChoiceError) -> str:
+    dialog, layout = _form(f"{error.problem}:")
+    selector = qt.QComboBox(dialog)
+    selector.addItems([f"{key}: {text}" for key, text in error.choices.items()])
+    layout.addRow(selector)
+    if not _is_accepted(dialog, layout):
+        raise XeLungSegError("Nothing was opened.")
+    return list(error.choices)[selector.currentIndex]
+
+
+def ask_geometry(case: Case) -> tuple[list[float] | None, str | None] | None:
+    """The voxel size and the axes code, each None if left unknown. A guess is never filled in."""
+    image, known = case.image(), case.provenance
+    dialog, layout = _form(_("For each axis of the file, give what you know."))
+    sizes: list[Any] = []
+    directions = []
+    for count, step, letter in zip(
+        image.voxels.shape, image.spacing, axes_of(image.affine), strict=True
+    ):
+        size, direction, row = qt.QDoubleSpinBox(dialog), qt.QComboBox(dialog), qt.QHBoxLayout()
+        size.decimals, size.suffix, size.specialValueText = 4, " mm", _("Size unknown")
+        size.value = float(step) if known.knows_spacing else 0
+        direction.addItem(_("Unknown (shown towards {place})").format(place=TOWARDS[letter]), "")
+        for code, place in TOWARDS.items():
+            direction.addItem(_("Towards {place}").format(place=place), code)
+        direction.currentIndex = direction.findData(letter) if known.knows_axes else 0
+        row.addWidget(size)
+        row.addWidget(direction)
+        layout.addRow(_("Axis {n}, {count} voxels:").format(n=len(sizes) + 1, count=count), row)
+        sizes.append(size)
+        directions.append(direction)
+    if not _is_accepted(dialog, layout):
+        return None
+    spacing = [size.value for size in sizes]
+    axes = "".join(direction.itemData(direction.currentIndex) for direction in directions)
+    is_same = known.knows_axes and axes == axes_of(image.affine)
+    return spacing if any(spacing) else None, None if is_same else axes or None
 
 
 def ask_export_path(case: Case, chosen: Format) -> Path | None:
     """Offers a name beside the scan. The file's name always ends as its format does."""
-    source = Path(case.source) if case.source else None
+    source = Path(case.provenance.path) if case.provenance.path else None
     stem = stem_of(source) if source else re.sub(r"[^\w.-]+", "_", case.scan.GetName())
     last = Path(slicer.util.settingsValue(EXPORT_FOLDER, slicer.app.defaultScenePath))
     folder = source.parent if source and source.parent.is_dir() else last

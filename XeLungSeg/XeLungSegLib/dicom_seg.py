@@ -11,7 +11,7 @@ from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import atomic
 from xelungseg.imaging.segments import SIDES
 from xelungseg.imaging.volume import Volume
-from XeLungSegLib import nodes
+from XeLungSegLib import headers, nodes
 from XeLungSegLib.case import Case, describe
 
 
@@ -27,6 +27,8 @@ def obstacle(case: Case) -> str:
     files = source_files(case)
     if not files or not all(files):
         return "DICOM SEG needs a scan that was loaded from Slicer's DICOM database."
+    if headers.is_doubted(case):
+        return "DICOM SEG needs a scan whose DICOM files give its true size and orientation."
     if not importlib.util.find_spec("DICOMSegmentationPlugin"):
         return "In this Slicer, DICOM SEG needs the QuantitativeReporting extension."
     return ""
@@ -42,9 +44,10 @@ def export(case: Case, sides: Volume, path: Path) -> None:
     copy = case.scan.GetScene().AddNewNodeByClass("vtkMRMLSegmentationNode")
     exporter = DICOMSegmentationExporter(copy)
     try:
-        nodes.write_labels(copy, SIDES, sides.voxels, case.scan)
+        nodes.write_labels(copy, SIDES, sides, case.scan)
         copy.SetAndObserveTransformNodeID(None)
-        describe(copy, case.record["model"], "SEMIAUTOMATIC" if case.is_edited else "AUTOMATIC")
+        algorithm = "SEMIAUTOMATIC" if case.is_edited else "AUTOMATIC"
+        describe(copy, case.record["model"], algorithm, has_sides=True)
         present = [side.id for side in SIDES if (sides.voxels == side.label).any()]
         with atomic.staged(path) as temporary:
             series = {"SeriesDescription": "XeLungSeg thoracic cavity"}

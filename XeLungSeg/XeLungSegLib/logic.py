@@ -4,20 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 
-from xelungseg.errors import XeLungSegError
+from xelungseg.errors import ChoiceError, XeLungSegError
+from xelungseg.imaging.files import stem_of
+from xelungseg.imaging.provenance import Provenance
 from xelungseg.imaging.segments import Labels
-from XeLungSegLib import alignment, dicom_seg, nodes, packages
+from xelungseg.imaging.volume import Volume
+from XeLungSegLib import alignment, dicom_seg, headers, nodes, packages
 from XeLungSegLib.case import Case
 from XeLungSegLib.nodes import Node
 from XeLungSegLib.parameters import Parameters
 from XeLungSegLib.worker import Result, Worker
+
+CHOOSE_ONE = "Load it with this panel's Open button, which lets you choose."
 
 
 class XeLungSegLogic(ScriptedLoadableModuleLogic):
@@ -29,6 +34,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         self.changed: Callable[[], None] = lambda: None
         self.may_replace: Callable[[Case], bool] = lambda case: not case.is_edited
         """Asked when a result arrives, because the reader can paint while the job runs."""
+        self.choose: Callable[[ChoiceError], str] = _raise
 
     def getParameterNode(self) -> Parameters:
         return Parameters(super().getParameterNode())  # type: ignore[call-arg]
@@ -39,41 +45,76 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
 
     def load_sample(self) -> None:
         def done(result: Result) -> str:
-            scan = nodes.add_volume(slicer.mrmlScene, "Sample 129Xe", result["xenon"])
-            Case(scan).pair_with(nodes.add_volume(slicer.mrmlScene, "Sample 1H", result["proton"]))
-            self.getParameterNode().scan = scan
+            self._add_case("Sample 129Xe", result["xenon"], "Sample 1H", result["proton"])
             return "This sample is simulated."
 
         self._run("Simulating the sample", "sample", done, [])
 
-    def segment(self, scan: Node, model: str = "bundled", device: str = "cpu") -> None:
-        case = Case(scan)
-        self._install(gpu=device == "cuda")
-        grid = nodes.own_affine(scan), nodes.volume_of(scan).voxels.shape
+    def open(self, path: str | Path, series: str | None = None) -> None:
+        """Load a file or a DICOM folder with the package's reader."""
+        path = Path(path).absolute()
+        self._install()
 
         def done(result: Result) -> str:
-            if (grid[0] != nodes.own_affine(scan)).any() or (
-                grid[1] != scan.GetImageData().GetDimensions()
-            ):
-                raise XeLungSegError("The scan changed while it was segmented. Segment it again.")
-            if not self.may_replace(case):
-                return "The corrected mask was kept."
-            case.remember_source()
-            case.set_result(result["sides"].voxels, result)
+            name = stem_of(path)
+            provenance = Provenance.from_json(result["provenance"])
+            self._add_case(name, result["scan"], f"{name} 1H", result.get("proton"), provenance)
             return ""
 
+        def retry(error: ChoiceError) -> None:
+            self.open(path, self.choose(error))
+
+        self._run("Opening", "open_file", done, [], retry, path=str(path), series=series)
+
+    def inspect(self, scan: Node, then: Callable[[], None] = lambda: None) -> None:
+        """Compare a volume that Slicer loaded with its file, and mend it if Slicer misread it."""
+        case = Case(scan)
+        if case.is_inspected:
+            then()
+            return
+        self._install()
+
+        def done(result: Result) -> str:
+            provenance = Provenance.from_json(result["provenance"])
+            if "scan" in result:
+                headers.mend(case, result["scan"], provenance)
+            elif provenance.path:
+                case.set_provenance(provenance)
+            else:
+                case.set_provenance(case.provenance)
+            then()
+            return ""
+
+        is_untouched = not (scan.GetParentTransformNode() or scan.GetModifiedSinceRead())
         self._run(
-            "Segmenting",
-            "segment",
+            "Reading the header",
+            "inspect",
             done,
             [scan],
             scan=nodes.volume_of(scan),
             name=scan.GetName(),
-            model=_absolute(model),
-            device=device,
-            source=case.source,
-            as_loaded=case.as_loaded,
+            path=case.file,
+            as_loaded=bool(case.file and is_untouched),
         )
+
+    def segment(self, scan: Node, model: str = "bundled", device: str = "cpu") -> None:
+        self._install(gpu=device == "cuda")
+        self.inspect(scan, lambda: self._segment(Case(scan), _absolute(model), device))
+
+    def _segment(self, case: Case, model: str, device: str) -> None:
+        image = case.image()
+
+        def done(result: Result) -> str:
+            if not case.image().shares_grid_with(image):
+                raise XeLungSegError("The scan changed while it was segmented. Segment it again.")
+            if not self.may_replace(case):
+                return "The corrected mask was kept."
+            sides, uncertain = (image.with_voxels(result[n].voxels) for n in ("sides", "uncertain"))
+            case.set_result(sides, uncertain, result)
+            return ""
+
+        arguments = _for_network(case) | {"model": model, "device": device}
+        self._run("Segmenting", "segment", done, [case.scan], **arguments)
 
     def align(self, scan: Node, proton: Node, kind: str = "rigid", model: str = "bundled") -> None:
         if proton is scan:
@@ -84,42 +125,64 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
             alignment.apply(proton, np.array(result["matrix"]))
             return ""
 
+        def start() -> None:
+            arguments = _for_network(Case(scan)) | {"model": _absolute(model), "kind": kind}
+            moving = alignment.unaligned(proton)
+            self._run("Aligning", "align", done, [scan, proton], proton=moving, **arguments)
+
+        self.inspect(scan, start)
+
+    def import_mask(self, scan: Node, path: str | Path) -> None:
+        """Make a mask file the corrected mask. One without sides gets the automatic mask's."""
+        case = Case(scan)
+        self._install()
+
+        def done(result: Result) -> str:
+            if not self.may_replace(case):
+                return "The corrected mask was kept."
+            case.set_sides(result["sides"])
+            return f"Imported {path}"
+
         self._run(
-            "Aligning",
-            "align",
+            "Importing",
+            "import_mask",
             done,
-            [scan, proton],
-            scan=nodes.volume_of(scan),
-            proton=alignment.unaligned(proton),
-            name=scan.GetName(),
-            model=_absolute(model),
-            kind=kind,
+            [scan],
+            path=str(Path(path).absolute()),
+            automatic=case.automatic_sides(),
+            provenance=case.provenance.to_json(),
         )
 
-    def export(self, scan: Node, path: str | Path, labels: Labels = "binary") -> None:
+    def export(
+        self, scan: Node, path: str | Path, labels: Labels = "binary", profile: str | None = None
+    ) -> None:
         """Write the corrected mask in the format that the name gives. `.dcm` is DICOM SEG."""
         case, path = Case(scan), Path(path).absolute()
         sides, outcome = case.sides(), f"Saved {path}"
         if not sides.voxels.any():
             raise XeLungSegError("The mask is empty. Paint the lungs, or revert it.")
+        if labels == "sides" and not case.provenance.has_sides:
+            raise XeLungSegError(
+                "Left and right are unknown. Set the orientation, or choose a format without sides."
+            )
         if path.suffix.lower() == ".dcm":
             dicom_seg.export(case, sides, path)
             self.report(outcome=outcome)
             return
         self._install()
-        volumes = map(Case, slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"))
-        scans = [each for each in volumes if not each.scan.IsA("vtkMRMLLabelMapVolumeNode")]
+        volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
+        cases = [Case(node) for node in volumes if not node.IsA("vtkMRMLLabelMapVolumeNode")]
         self._run(
             "Exporting",
             "export",
             lambda result: outcome,
             [],
             sides=sides,
+            provenance=case.provenance.to_json(),
             path=str(path),
             labels=labels,
-            source=case.source,
-            source_affine=case.record["source_affine"],
-            inputs=[file for each in scans for file in (each.file, each.source) if file],
+            profile=profile,
+            scans=[file for each in cases for file in (each.file, each.provenance.path) if file],
         )
 
     def cancel(self, outcome: str = "Cancelled.") -> None:
@@ -144,26 +207,59 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         if packages.ensure(gpu):
             self.worker.stop()
 
+    def _add_case(
+        self,
+        name: str,
+        scan: Volume,
+        proton_name: str,
+        proton: Volume | None,
+        provenance: Provenance | None = None,
+    ) -> None:
+        case = Case(nodes.add_volume(slicer.mrmlScene, name, scan))
+        case.set_provenance(provenance or case.provenance)
+        if proton:
+            case.pair_with(nodes.add_volume(slicer.mrmlScene, proton_name, proton))
+        self.getParameterNode().scan = case.scan
+
     def _run(
         self,
         activity: str,
         job: str,
         done: Callable[[Result], str],
         inputs: list[Node],
+        retry: Callable[[ChoiceError], None] | None = None,
         /,
         **arguments: Any,
     ) -> None:
-        def finish(result: Result) -> None:
+        """`done` and `retry` may start another job."""
+
+        def attempt(step: Callable[[], str | None]) -> None:
             try:
                 if not all(map(slicer.mrmlScene.IsNodePresent, inputs)):
                     raise XeLungSegError("The scan was removed before the work was done.")
-                self.report(outcome=done(result))
+                outcome = step()
+                if not self.worker.busy:
+                    self.report(outcome=outcome or "")
             except XeLungSegError as error:
-                self.report(error=str(error))
+                self.report(error=str(error).replace("Choose one with --series.", CHOOSE_ONE))
 
-        self.worker.run(job, finish, lambda error: self.report(error=error), **arguments)
+        def failed(error: XeLungSegError) -> None:
+            attempt(
+                lambda: retry(error) if retry and isinstance(error, ChoiceError) else _raise(error)
+            )
+
+        self.worker.run(job, lambda result: attempt(lambda: done(result)), failed, **arguments)
         self.inputs = inputs
         self.report(activity=activity)
+
+
+def _raise(error: XeLungSegError) -> NoReturn:
+    raise error
+
+
+def _for_network(case: Case) -> dict[str, Any]:
+    scan = nodes.in_world(case.scan, case.image())
+    return {"scan": scan, "name": case.scan.GetName(), "provenance": case.provenance.to_json()}
 
 
 def _absolute(model: str) -> str:

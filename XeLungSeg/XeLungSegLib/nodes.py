@@ -48,18 +48,17 @@ def world_affine(node: Node) -> np.ndarray:
 
 def volume_of(node: Node) -> Volume:
     """A view of a volume node's voxels, placed in the world."""
-    if not node.GetImageData() or not node.GetImageData().GetPointData().GetScalars():
-        raise XeLungSegError(f"{node.GetName()} holds no image. Load the scan again.")
-    return Volume(slicer.util.arrayFromVolume(node).swapaxes(0, 2), world_affine(node))
+    return Volume(own_volume(node).voxels, world_affine(node))
 
 
-def litres(node: Node, inside: np.ndarray) -> float:
-    """The size in the world of some voxels of a volume. A warp stretches each one differently."""
+def litres(node: Node, own: Volume) -> float:
+    """The size in the world of a mask in a node's frame. A warp stretches voxels unevenly."""
     parent = node.GetParentTransformNode()
-    if not parent or parent.IsTransformToWorldLinear() or not inside.any():
-        return Volume(inside, world_affine(node)).litres
-    own, transform = Volume(inside, own_affine(node)), to_world(node)
-    indices = np.argwhere(inside)
+    if not parent:
+        return own.litres
+    if parent.IsTransformToWorldLinear() or not own.voxels.any():
+        return in_world(node, own).litres
+    indices, transform = np.argwhere(own.voxels), to_world(node)
     chosen = np.random.default_rng(0).choice(indices, 500)
     stretches = []
     for point in chosen @ own.affine[:3, :3].T + own.affine[:3, 3]:
@@ -70,10 +69,37 @@ def litres(node: Node, inside: np.ndarray) -> float:
 
 def add_volume(scene: Node, name: str, volume: Volume) -> Node:
     node = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode", scene.GenerateUniqueName(name))
-    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(volume.affine))
-    slicer.util.updateVolumeFromArray(node, np.ascontiguousarray(volume.voxels.T))
+    set_volume(node, volume)
     node.CreateDefaultDisplayNodes()
     return node
+
+
+def set_volume(node: Node, volume: Volume) -> None:
+    """In a right-handed voxel order, which is the one that Slicer keeps through a saved scene."""
+    volume = volume.reorder((0, 1, 2), (False, False, bool(np.linalg.det(volume.affine) < 0)))
+    stored = volume.voxels.dtype
+    kind = stored.newbyteorder("=") if stored.kind in "iuf" and stored != np.float16 else np.float32
+    image = vtk.vtkImageData()
+    image.SetDimensions(volume.voxels.shape)
+    values = volume.voxels.astype(kind).ravel(order="F")
+    image.GetPointData().SetScalars(numpy_support.numpy_to_vtk(values, deep=True))
+    modifying = node.StartModify()
+    node.SetIJKToRASMatrix(slicer.util.vtkMatrixFromArray(volume.affine))
+    node.SetAndObserveImageData(image)
+    node.EndModify(modifying)
+
+
+def own_volume(node: Node) -> Volume:
+    """A view of a volume node's voxels, before any parent transform."""
+    if not node.GetImageData() or not node.GetImageData().GetPointData().GetScalars():
+        raise XeLungSegError(f"{node.GetName()} holds no image. Load the scan again.")
+    return Volume(slicer.util.arrayFromVolume(node).swapaxes(0, 2), own_affine(node))
+
+
+def in_world(node: Node, volume: Volume) -> Volume:
+    """A volume in a node's own frame, moved by that node's parent transform."""
+    moved = world_affine(node) @ np.linalg.inv(own_affine(node))
+    return Volume(volume.voxels, moved @ volume.affine)
 
 
 def remove(node: Node) -> None:
@@ -96,13 +122,13 @@ def shares_lattice(segmentation: Node, volume: Node) -> bool:
     return np.allclose(slicer.util.arrayFromVTKMatrix(matrix), own_affine(volume), atol=1e-3)
 
 
-def read_labels(segmentation: Node, segments: Sequence[Segment], like: Node) -> np.ndarray:
+def read_labels(segmentation: Node, segments: Sequence[Segment], like: Node) -> Volume:
     """The segments' labels on a volume's grid. Whatever lies outside that grid is left out."""
     present = [s for s in segments if segmentation.GetSegmentation().GetSegment(s.id)]
     shape = like.GetImageData().GetDimensions()
     labels = np.zeros(shape, np.uint8, order="F")
     if not present:
-        return labels
+        return Volume(labels, own_affine(like))
     segmentation.CreateBinaryLabelmapRepresentation()
     image, values = slicer.vtkOrientedImageData(), vtk.vtkIntArray()
     for segment in present:
@@ -121,13 +147,12 @@ def read_labels(segmentation: Node, segments: Sequence[Segment], like: Node) -> 
         low, high = np.array(image.GetExtent()[::2]), np.array(image.GetExtent()[1::2]) + 1
         start, stop = np.clip(low, 0, shape), np.clip(high, 0, shape)
         labels[tuple(map(slice, start, stop))] = merged[tuple(map(slice, start - low, stop - low))]
-    return labels
+    return Volume(labels, own_affine(like))
 
 
-def write_labels(
-    segmentation: Node, segments: Sequence[Segment], labels: np.ndarray, like: Node
-) -> None:
-    """Replace the segments, labelled from 1 upwards, by an array on a volume's grid."""
+def write_labels(segmentation: Node, segments: Sequence[Segment], mask: Volume, like: Node) -> None:
+    """Replace the segments, labelled from 1 upwards, by a mask on a volume's grid in any order."""
+    labels = mask.in_order_of(own_affine(like)).voxels
     segmentation.SetAndObserveTransformNodeID(like.GetTransformNodeID())
     segmentation.SetReferenceImageGeometryParameterFromVolumeNode(like)
     content = segmentation.GetSegmentation()

@@ -16,7 +16,7 @@ import xelungseg
 from xelungseg.errors import XeLungSegError
 from XeLungSegLib.worker import MODULE_FOLDER
 
-BASE = {"nibabel": "nibabel>=5.2", "onnxruntime": "onnxruntime>=1.17"}
+BASE = {"h5py": "h5py>=3.10", "nibabel": "nibabel>=5.2", "onnxruntime": "onnxruntime>=1.17"}
 GPU = {"safetensors": "safetensors>=0.4"}
 TORCH = ">=2.2"
 

@@ -31,9 +31,12 @@ class Format(enum.Enum):
     nrrd_sides = ("NRRD: left = 1, right = 2", ".nrrd", "sides")
     seg_nrrd = ("Slicer segmentation: .seg.nrrd", ".seg.nrrd", "sides")
     dicom_seg = ("DICOM SEG", ".dcm", "sides")
+    duke_gx = ("For Duke's gas-exchange pipeline", ".nii", "binary", "duke-gx")
+    duke_vent = ("For Duke's ventilation pipeline", ".nii", "binary", "duke-vent")
+    xipline = ("For XIPline", ".mat", "binary", "xipline")
 
-    def __init__(self, text: str, suffix: str, labels: Labels) -> None:
-        self.text, self.suffix, self.labels = text, suffix, labels
+    def __init__(self, text: str, suffix: str, labels: Labels, profile: str | None = None) -> None:
+        self.text, self.suffix, self.labels, self.profile = text, suffix, labels, profile
 
     def label(self) -> str:
         return self.text
@@ -46,5 +49,6 @@ class Parameters:
     model: str = "bundled"
     device: Device = Device.cpu
     motion: Motion = Motion.rigid
+    showUncertainty: bool = False
     showChanges: bool = False
     exportFormat: Format = Format.nifti

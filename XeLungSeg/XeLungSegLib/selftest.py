@@ -10,14 +10,15 @@ from typing import Any
 
 import ctk
 import numpy as np
+import qt
 import slicer
 from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
-from xelungseg.imaging import files
+from xelungseg.imaging import files, geometry
 from xelungseg.imaging.volume import Volume, has_true_sides
 from XeLungSegLib import layouts, nodes
 from XeLungSegLib.parameters import Format
-from XeLungSegLib.user import User, answering, no, pause, wait_until, yes
+from XeLungSegLib.user import User, answering, naming, no, pause, wait_until, yes
 
 
 def _view(name: str) -> Any:
@@ -96,7 +97,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         corrected = self.sides()
         self.assertLess(np.count_nonzero(corrected), np.count_nonzero(painted))
         self.assertIn("mL added", ui.volumeLabel.text)
-        self.assertSame(user.case.automatic_sides(), automatic)
+        self.assertSame(user.case.automatic_sides().voxels, automatic)
 
         for kind in (Format.nifti, Format.nrrd_sides, Format.seg_nrrd):
             path = self.folder / f"mask{kind.suffix}"
@@ -114,7 +115,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         slicer.util.loadScene(str(self.folder / "scene.mrb"))
         pause()
         self.assertSame(self.sides(), corrected)
-        self.assertSame(user.case.automatic_sides(), automatic)
+        self.assertSame(user.case.automatic_sides().voxels, automatic)
         self.assertEqual(ui.protonSelector.currentNode().GetName(), "Sample 1H")
         self.assertEqual(slicer.app.layoutManager().layout, layouts.WITH_PROTON)
         self.assertAlmostEqual(_view(layouts.GAS).sliceLogic().GetSliceOffset(), offset, places=2)
@@ -151,7 +152,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         user.export(self.folder / "mask.nrrd", Format.nrrd_sides)
         mask = files.read(self.folder / "mask.nrrd")
         self.assertTrue(mask.shares_grid_with(stored))
-        self.assertSame(mask.voxels, user.case.sides().in_order_of(stored.affine).voxels)
+        self.assertSame(mask.voxels, self.sides())
         self.assertGreater(stored.voxels[mask.voxels > 0].mean(), 3 * stored.voxels.mean())
 
         ui.scanSelector.setCurrentNode(first.scan)
@@ -222,3 +223,73 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         wait_until(lambda: not self.user.logic.worker.busy)
         self.assertIn("Sample 1H", self.ui.errorLabel.text)
         self.assertNothingSegmented()
+
+    def without_header(self, volume: Volume, axes: str, pixdim: float, name: str) -> np.ndarray:
+        """Write a volume as Duke's pipelines do, and return its array."""
+        from xelungseg.imaging import nifti
+
+        array = volume.in_order_of(geometry.affine_of(volume.voxels.shape, (1, 1, 1), axes)).voxels
+        header = nifti.bare_header(array.shape, pixdim)
+        nifti.write(Volume(array, np.eye(4)), self.folder / name, "", header)
+        return array
+
+    def test_a_duke_file_is_upright_and_its_mask_goes_back(self) -> None:
+        user = self.user
+        self.segmented()
+        upright, scan = user.case.sides(), user.case.image()
+        expected = self.without_header(upright, "ILP", 0.03125, "expected.nii")
+        self.without_header(scan, "ILP", 0.03125, "gas_highreso.nii")
+        slicer.mrmlScene.Clear()
+        slicer.util.selectModule("Data")
+        user.open(self.folder / "gas_highreso.nii")
+        shown = nodes.volume_of(slicer.util.getNode("gas_highreso")).in_ras_order()
+        self.assertSame(shown.voxels, scan.voxels)
+        np.testing.assert_allclose(shown.spacing, 3.125)
+        slicer.util.selectModule("XeLungSeg")
+        pause()
+        self.assertSame(self.segmented(), expected)
+        corrected = self.paint()
+        user.export(self.folder / "mask_reg_corrected.nii", Format.duke_gx)
+        self.assertSame(files.read(self.folder / "mask_reg_corrected.nii").voxels, corrected > 0)
+        with answering(naming(self.folder / "expected.nii"), yes):
+            user.click(self.ui.importButton)
+        self.assertSame(self.sides(), expected)
+
+    def test_a_scan_without_geometry_gets_it_from_the_dialog(self) -> None:
+        user, ui = self.user, self.ui
+        scan, proton = user.case.image(), nodes.volume_of(user.case.proton)
+        for volume, name in ((scan, "GRE_ventraw.nii"), (proton, "GRE_regproton.nii")):
+            slices = Volume(volume.voxels[:, ::4], volume.affine @ np.diag([1, 4, 1, 1]))
+            self.without_header(slices, "LIP", 1, name)
+            user.open(self.folder / name)
+        self.assertEqual(geometry.axes_of(user.case.image().affine), "LIP")
+        self.assertIn("no true voxel size", ui.geometryLabel.text)
+        self.segmented()
+        corrected = self.paint()
+        self.assertNotIn(" L", ui.volumeLabel.text)
+
+        def mirrored(dialog: Any) -> None:
+            sizes, ways = (dialog.findChildren(kind) for kind in (qt.QDoubleSpinBox, qt.QComboBox))
+            for size, way, step, code in zip(sizes, ways, (3.125, 3.125, 12.5), "RIP", strict=True):
+                size.value, way.currentIndex = step, way.findData(code)
+            dialog.accept()
+
+        with answering(mirrored):
+            user.click(ui.geometryButton)
+        self.assertSame(self.sides(), np.choose(corrected, [0, 2, 1]))
+        litres = np.count_nonzero(corrected) * 3.125 * 3.125 * 12.5e-6
+        self.assertTrue(ui.volumeLabel.text.startswith(f"{litres:.2f} L"))
+        self.assertTrue(nodes.volume_of(user.case.proton).shares_grid_with(user.case.image()))
+        user.export(self.folder / "mask.nii", Format.duke_vent)
+        self.assertSame(files.read(self.folder / "mask.nii").voxels, corrected > 0)
+
+    def test_a_click_goes_to_a_doubtful_slice(self) -> None:
+        self.segmented()
+        case, button = self.user.case, self.user.panel.readout.slice_buttons[1]
+        self.user.click(button)
+        place = case.image().affine @ [0, int(button.text) - 1, 0, 1]
+        for name in (layouts.GAS, layouts.FUSED):
+            shown = _view(name).mrmlSliceNode().GetSliceToRAS().GetElement(1, 3)
+            self.assertAlmostEqual(shown, place[1], places=2)
+        self.user.click(self.ui.uncertaintyCheckBox)
+        self.assertTrue(case.automatic.GetDisplayVisibility() and case.uncertain().voxels.any())

@@ -33,15 +33,13 @@ def wait_until(condition: Callable[[], Any], seconds: float = 120) -> None:
 
 
 @contextmanager
-def answering(answer: Callable[[Any], None]) -> Iterator[None]:
-    """Answer the modal dialog that must open within this block."""
-    asked: list[bool] = []
+def answering(*answers: Callable[[Any], None]) -> Iterator[None]:
+    """Answer, in turn, the modal dialogs that must open within this block."""
+    left = list(answers)
 
     def look() -> None:
-        if dialog := slicer.app.activeModalWidget():
-            timer.stop()
-            asked.append(True)
-            answer(dialog)
+        if left and (dialog := slicer.app.activeModalWidget()):
+            left.pop(0)(dialog)
 
     timer = qt.QTimer()
     timer.connect("timeout()", look)
@@ -54,8 +52,8 @@ def answering(answer: Callable[[Any], None]) -> Iterator[None]:
     finally:
         timer.stop()
         qt.QCoreApplication.setAttribute(native, before)
-    if not asked:
-        raise AssertionError("No question was asked.")
+    if left:
+        raise AssertionError("A question was not asked.")
 
 
 def yes(box: Any) -> None:
@@ -64,6 +62,14 @@ def yes(box: Any) -> None:
 
 def no(box: Any) -> None:
     box.button(qt.QMessageBox.No).click()
+
+
+def naming(path: Path) -> Callable[[Any], None]:
+    def answer(dialog: Any) -> None:
+        slicer.util.findChild(dialog, "fileNameEdit").text = str(path)
+        dialog.accept()
+
+    return answer
 
 
 class User:
@@ -91,6 +97,8 @@ class User:
     def open(self, path: Path) -> None:
         slicer.util.loadVolume(str(path))
         pause()
+        self.logic.wait()
+        pause()
 
     def stroke(self, effect: str, segment: str, start: Any, end: Any, view: str = "") -> None:
         """Drag a brush between two points, given as shares of the view's width and height."""
@@ -104,11 +112,7 @@ class User:
         pause()
 
     def export(self, path: Path, kind: Any) -> None:
-        def name_it(dialog: Any) -> None:
-            slicer.util.findChild(dialog, "fileNameEdit").text = str(path)
-            dialog.accept()
-
         self.ui.formatSelector.currentText = kind.label()
         pause(0.05)
-        with answering(name_it):
+        with answering(naming(path)):
             self.click(self.ui.exportButton)

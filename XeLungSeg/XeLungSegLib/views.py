@@ -5,24 +5,20 @@ from __future__ import annotations
 import numpy as np
 import slicer
 
+from xelungseg.imaging.volume import Volume
 from XeLungSegLib import layouts, nodes
-from XeLungSegLib.case import CHANGES, Case, masks_in
+from XeLungSegLib.case import AUTOMATIC, CHANGES, Case, masks_in
 from XeLungSegLib.nodes import Node
 
-THICK = 1.1
-"""Voxels this much longer along one axis than along the others come from a stack of slices."""
 HELPER = "XeLungSeg.Helper"
 
 
 def own_plane(scan: Node) -> str:
     """The plane of a stack's slices. A 3D scan has none, and is read in the coronal plane."""
-    ordered = nodes.volume_of(scan).in_ras_order()
-    through = int(ordered.spacing.argmax())
-    is_stack = ordered.spacing[through] > THICK * np.median(ordered.spacing)
-    return ("Sagittal", "Coronal", "Axial")[through] if is_stack else "Coronal"
+    return ("Sagittal", "Coronal", "Axial")[nodes.volume_of(scan).in_ras_order().slice_axis]
 
 
-def show(case: Case | None) -> None:
+def show(case: Case | None, afresh: bool = False) -> None:
     """Where the views hold this case already, as in a reopened scene, they stay as they are."""
     for mask in masks_in(slicer.mrmlScene):
         mask.SetDisplayVisibility(bool(case and mask is case.mask))
@@ -56,8 +52,7 @@ def show(case: Case | None) -> None:
         composite.SetDoPropagateVolumeSelection(False)
         composite.SetLinkedControl(True)
         composite.SetHotLinkedControl(True)
-    lead.parent().layout() and lead.parent().layout().activate()
-    if is_new:
+    if is_new or (scan and afresh):
         _face(lead, scan)
     for widget in widgets.values():
         _match(widget.mrmlSliceNode(), lead.mrmlSliceNode())
@@ -88,7 +83,28 @@ def face_surface(case: Case) -> None:
     camera.ResetClippingRange()
 
 
-def show_changes(case: Case | None, changes: np.ndarray | None) -> None:
+def show_uncertainty(case: Case | None) -> None:
+    for mask in masks_in(slicer.mrmlScene):
+        if automatic := mask.GetNodeReference(AUTOMATIC):
+            automatic.SetDisplayVisibility(bool(case and mask is case.mask))
+
+
+def jump_to_slice(case: Case, axis: int, index: int) -> None:
+    """To a slice of the scan's file, turning the views back to that plane if need be."""
+    manager, image = slicer.app.layoutManager(), case.image()
+    lead = manager.sliceWidget(layouts.GAS)
+    middle = (np.array(image.voxels.shape) - 1) / 2
+    middle[axis] = index
+    view = lead.mrmlSliceNode()
+    view.SetOrientation(own_plane(case.scan))
+    view.RotateToVolumePlane(case.scan)
+    point = nodes.to_world(case.scan).TransformDoublePoint(image.affine[:3] @ [*middle, 1])
+    view.JumpSliceByOffsetting(*point)
+    for widget in filter(None, map(manager.sliceWidget, (layouts.PROTON, layouts.FUSED))):
+        _match(widget.mrmlSliceNode(), view)
+
+
+def show_changes(case: Case | None, changes: Volume | None) -> None:
     if case is None or changes is None:
         _remove_helper("changes")
         return

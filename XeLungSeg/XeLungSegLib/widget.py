@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import qt
 import slicer
@@ -15,15 +14,23 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from xelungseg.errors import XeLungSegError
-from xelungseg.imaging.volume import LEFT, RIGHT
-from XeLungSegLib import alignment, dialogs, dicom_seg, nodes, views
+from XeLungSegLib import alignment, arrivals, dialogs, dicom_seg, headers, nodes, packages, views
 from XeLungSegLib.case import SCAN, Case, masks_in
 from XeLungSegLib.editor import Editor
 from XeLungSegLib.logic import XeLungSegLogic
 from XeLungSegLib.nodes import Node
 from XeLungSegLib.parameters import Format
+from XeLungSegLib.readout import Readout, set_text
 
-PROTON_NAME = re.compile(r"proton|anat|(?<![a-z0-9])(1h|h1|ute)(?![a-z0-9])", re.IGNORECASE)
+
+class _Shown(NamedTuple):
+    """All that the views and the editor must be set up anew for."""
+
+    scan: Node
+    proton: Node
+    mask: Node
+    transform: Node
+    grid: Any
 
 
 def _timer(slot: Callable[[], None], milliseconds: int = 0) -> Any:
@@ -41,7 +48,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic = XeLungSegLogic()
         self.parameters: Any = None
         self._gui_tag = None
-        self._shown: tuple[Node, ...] | None = None
+        self._shown: _Shown | None = None
         self._arrived: list[Node] = []
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
@@ -58,12 +65,17 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         form.setMRMLScene(slicer.mrmlScene)
         self.editor = Editor()
         ui.editorHolder.layout().addWidget(self.editor.widget)
+        self.readout = Readout(ui)
         self._refresh_soon = _timer(self.refresh)
         self._surface_soon = _timer(self._show_surface, 100)
         self._adopt_soon = _timer(self._adopt_arrivals, 100)
 
         for button, action in (
             (ui.sampleButton, self.logic.load_sample),
+            (ui.openFileButton, lambda: self._open(dialogs.ask_file(_("129Xe scan")))),
+            (ui.openFolderButton, lambda: self._open(dialogs.ask_folder(_("DICOM folder")))),
+            (ui.geometryButton, self._set_geometry),
+            (ui.importButton, self._import),
             (ui.segmentButton, self._segment),
             (ui.cancelButton, self.logic.cancel),
             (ui.alignButton, self._align),
@@ -74,6 +86,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             button.connect("clicked()", lambda action=action: self._attempt(action))
         ui.modelSelector.connect("activated(int)", self._choose_model)
         self.logic.changed = self.refresh
+        self.logic.choose = dialogs.ask_series
         self.logic.may_replace = self._may_replace
 
         scene = slicer.mrmlScene
@@ -166,17 +179,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _adopt_arrivals(self) -> None:
         """Open a newly loaded scan. A 1H scan joins it, unless that pairing would be a guess."""
-        arrived, self._arrived = self._arrived, []
-        volumes = [
-            node
-            for node in arrived
-            if slicer.mrmlScene.IsNodePresent(node)
-            and node.GetClassName() == "vtkMRMLScalarVolumeNode"
-            and node.GetImageData()
-            and not node.GetHideFromEditors()
-        ]
-        protons = [node for node in volumes if PROTON_NAME.search(node.GetName())]
-        scans = [node for node in volumes if node not in protons]
+        scans, protons = arrivals.sorted_out(self._arrived)
+        self._arrived = []
         if not self.parameters:
             return
         if scans:
@@ -188,8 +192,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.refresh()
 
     def _follow_case(self) -> None:
-        case, parameters = self.case, self.parameters
-        scan, before = case and case.scan, self._shown[0] if self._shown else None
+        case, parameters, shown = self.case, self.parameters, self._shown
+        scan, before = case and case.scan, shown and shown.scan
         if scan is not before:
             if before:
                 self.logic.outcome = self.logic.error = ""
@@ -199,52 +203,52 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if case:
             if case.proton is not parameters.proton:
                 case.pair_with(parameters.proton)
-            case.remember_source()
             case.follow_transform()
-        mask = case and case.mask
-        state = (scan, parameters.proton, mask, scan and scan.GetParentTransformNode())
-        if state == self._shown:
+        now = self._shown = _Shown(
+            scan,
+            parameters.proton,
+            case and case.mask,
+            case and case.scan.GetParentTransformNode(),
+            case and (case.scan.GetImageData(), nodes.own_affine(scan).tolist()),
+        )
+        if now == shown:
             return
-        is_other_mask = self._shown is not None and mask is not self._shown[2]
-        self._shown = state
         self.removeObservers(self._on_case_change)
         self.editor.edit(case)
-        views.show(case if case and case.scan.GetImageData() else None)
-        if case:
-            self.addObserver(scan, case.scan.TransformModifiedEvent, self._on_case_change)
-        if case and mask:
-            for event in ("SourceRepresentationModified", "SegmentRemoved"):
-                self.addObserver(mask, getattr(slicer.vtkSegmentation, event), self._on_case_change)
-            if is_other_mask:
+        if not (case and case.scan.GetImageData()):
+            views.show(None)
+            return
+        is_moved = bool(shown and scan is before and now.grid != shown.grid)
+        headers.bring_along(case)
+        views.show(case, afresh=is_moved)
+        for event in (case.scan.TransformModifiedEvent, vtk.vtkCommand.ModifiedEvent):
+            self.addObserver(scan, event, self._on_case_change)
+        if case.mask:
+            for name in ("SourceRepresentationModified", "SegmentRemoved"):
+                self.addObserver(
+                    case.mask, getattr(slicer.vtkSegmentation, name), self._on_case_change
+                )
+            if shown and (is_moved or case.mask is not shown.mask):
                 views.face_surface(case)
+        if scan is not before and not (self.logic.worker.busy or packages.missing(packages.BASE)):
+            self.logic.inspect(scan)
 
     def _show_measures(self) -> None:
-        case, ui = self.case, self.ui
-        changes, lines = None, []
-        if case and case.mask:
-            sides = case.sides().voxels
-            left, right = (nodes.litres(case.scan, sides == side) for side in (LEFT, RIGHT))
-            text = _("{both:.2f} L (left {left:.2f}, right {right:.2f})")
-            lines.append(text.format(both=left + right, left=left, right=right))
-            changes = case.changes() if case.automatic else None
-            if changes is not None and changes.any():
-                added, removed = (1000 * nodes.litres(case.scan, changes == n) for n in (1, 2))
-                text = _("Corrected: {added:.0f} mL added, {removed:.0f} mL removed")
-                lines.append(text.format(added=added, removed=removed))
-            self._surface_soon.start()
-        record = case.record if case else {}
-        _set_text(ui.volumeLabel, "\n".join(lines))
-        _set_text(ui.findingsLabel, "\n".join(f["message"] for f in record.get("findings", [])))
-        ui.volumeLabel.toolTip = _("Model {model}, on {device}").format(**record) if record else ""
-        ui.revertButton.enabled = changes is not None and bool(changes.any())
-        views.show_changes(case, changes if self.parameters.showChanges else None)
+        case, parameters = self.case, self.parameters
+        changes = case.changes() if case and case.automatic else None
+        self.readout.show(case, changes)
+        self.ui.revertButton.enabled = bool(changes and changes.voxels.any())
+        views.show_changes(case, changes if parameters.showChanges else None)
+        views.show_uncertainty(case if parameters.showUncertainty else None)
+        self._surface_soon.start()
 
     def _show_controls(self, error: str) -> None:
         case, ui, parameters, logic = self.case, self.ui, self.parameters, self.logic
         idle, segmented = not logic.worker.busy, bool(case and case.mask)
         is_dicom = case and parameters.exportFormat is Format.dicom_seg
         obstacle = dicom_seg.obstacle(case) if case and is_dicom else ""
-        ui.sampleButton.enabled = idle
+        ui.loadRow.enabled = ui.importButton.enabled = ui.geometryButton.enabled = idle
+        ui.geometryButton.visible = bool(case and headers.is_doubted(case))
         ui.segmentButton.enabled = idle and bool(case)
         ui.progressRow.visible = not idle
         ui.activityLabel.text = logic.activity
@@ -253,9 +257,9 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.unalignButton.enabled = idle and bool(alignment.transform_of(parameters.proton))
         ui.correctSection.enabled = ui.exportSection.enabled = segmented
         ui.exportButton.enabled = idle and not obstacle
-        _set_text(ui.exportLabel, obstacle)
-        _set_text(ui.outcomeLabel, logic.outcome)
-        _set_text(ui.errorLabel, error)
+        set_text(ui.exportLabel, obstacle)
+        set_text(ui.outcomeLabel, logic.outcome)
+        set_text(ui.errorLabel, error)
         ui.modelSelector.clear()
         ui.modelSelector.addItem(_("Bundled"), "bundled")
         if parameters.model != "bundled":
@@ -275,9 +279,24 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.refresh()
 
     def _choose_model(self, index: int) -> None:
-        model = self.ui.modelSelector.itemData(index) or dialogs.ask_model_folder()
+        model = self.ui.modelSelector.itemData(index) or dialogs.ask_folder(_("Model folder"))
         self.parameters.model = model or self.parameters.model
         self.refresh()
+
+    def _open(self, path: str) -> None:
+        if path:
+            self.logic.open(path)
+
+    def _set_geometry(self) -> None:
+        if self.case and (answer := dialogs.ask_geometry(self.case)):
+            headers.tell(self.case, *answer)
+            self.editor.edit(None)  # Its undo history lies on the old grid.
+            self._shown = self._shown and self._shown._replace(grid=None)
+            self.logic.report(outcome=_("Segment again to use this.") if self.case.mask else "")
+
+    def _import(self) -> None:
+        if self.case and (path := dialogs.ask_file(_("Mask"))):
+            self.logic.import_mask(self.case.scan, path)
 
     def _segment(self) -> None:
         chosen = self.parameters
@@ -295,13 +314,9 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _revert(self) -> None:
         if self.case and self._may_replace(self.case):
-            self.case.revert()
+            self.case.set_sides(self.case.automatic_sides())
 
     def _export(self) -> None:
         case, chosen = self.case, self.parameters.exportFormat
         if case and (path := dialogs.ask_export_path(case, chosen)):
-            self.logic.export(case.scan, path, chosen.labels)
-
-
-def _set_text(label: Any, text: str) -> None:
-    label.text, label.visible = text, bool(text)
+            self.logic.export(case.scan, path, chosen.labels, chosen.profile)

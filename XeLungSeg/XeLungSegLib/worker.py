@@ -16,7 +16,7 @@ from typing import Any
 
 import qt
 
-from xelungseg.errors import XeLungSegError, first_line
+from xelungseg.errors import ChoiceError, XeLungSegError, first_line
 from xelungseg.imaging import handover
 from xelungseg.imaging.volume import Volume
 
@@ -33,7 +33,7 @@ Result = dict[str, Any]
 class _Job:
     folder: tempfile.TemporaryDirectory[str]
     done: Callable[[Result], None]
-    failed: Callable[[str], None]
+    failed: Callable[[XeLungSegError], None]
 
 
 class Worker:
@@ -66,7 +66,8 @@ class Worker:
         self,
         job: str,
         done: Callable[[Result], None],
-        failed: Callable[[str], None],
+        failed: Callable[[XeLungSegError], None],
+        /,
         **arguments: Any,
     ) -> None:
         """Start a job of `xelungseg.cli.jobs`. Unless it is stopped, one callback follows."""
@@ -138,8 +139,10 @@ class Worker:
             volumes = handover.take(Path(folder)) if "result" in message else {}
         if "result" in message:
             job.done(message["result"] | volumes)
+        elif "choices" in message:
+            job.failed(ChoiceError(message["error"], message["choices"]))
         else:
-            job.failed(message["error"])
+            job.failed(XeLungSegError(message["error"]))
 
     def _ended(self, code: int) -> None:
         logging.info("XeLungSeg's worker ended with code %s", code)
@@ -151,4 +154,4 @@ class Worker:
             self._log_printed()
             self.stop()
             if job:
-                job.failed(CRASHED)
+                job.failed(XeLungSegError(CRASHED))

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 from xelungseg.errors import XeLungSegError
 
 if TYPE_CHECKING:
-    from xelungseg.segmentation.segmenter import Segmentation, Segmenter, segment
+    from xelungseg.segmentation.result import Segmentation
+    from xelungseg.segmentation.segmenter import Segmenter, segment
 
 __version__ = "0.1.0"
 __all__ = ["Segmentation", "Segmenter", "XeLungSegError", "segment"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,16 +12,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from xelungseg.errors import XeLungSegError
-from xelungseg.imaging import atomic, files
+from xelungseg.imaging import atomic, files, masks
+from xelungseg.imaging.provenance import Provenance
+from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.segments import Labels
 from xelungseg.imaging.volume import Volume
+from xelungseg.segmentation.checks import check_placed, check_scan
 from xelungseg.segmentation.model import Model
+from xelungseg.segmentation.placement import placed
 
 if TYPE_CHECKING:
     from xelungseg.imaging.registration import Kind
+    from xelungseg.segmentation.result import Segmentation
     from xelungseg.segmentation.segmenter import Segmenter
 
 Result = dict[str, Any]
+UNCERTAIN = 0.4
+"""The doubt at which the cavity's probability lies between 0.2 and 0.8."""
 
 
 def segmenter(model: str, device: str) -> Segmenter:
@@ -42,53 +50,86 @@ def sample() -> Result:
     return {"xenon": made.xenon, "proton": made.proton}
 
 
-def segment(
-    scan: Volume, name: str, model: str, device: str, source: str | None, as_loaded: bool
-) -> Result:
-    """`source` is the scan's file. A scan still `as_loaded` is refused if that file would be."""
-    stored = None
+def open_file(path: str, series: str | None) -> Result:
+    """The scan upright and at true size, with its 1H scan if one came with it."""
+    scan = files.read(path, series=series)
+    result = _upright(scan, series)
+    if scan.read_proton:
+        with suppress(XeLungSegError):  # The gas scan does not depend on it.
+            proton = files.checked(scan.read_proton())
+            if proton.is_placed:
+                result["proton"] = proton
+            elif proton.as_stated(proton.voxels).shares_grid_with(scan.as_stated(scan.voxels)):
+                result["proton"] = proton.as_stated(proton.voxels)
+    return result
+
+
+def inspect(scan: Volume, name: str, path: str | None, as_loaded: bool) -> Result:
+    """For a volume that Slicer loaded: where it came from, and a better reading if we have one.
+
+    A scan that is no longer `as_loaded` is the user's own version of its file, and stands.
+    """
+    seen, stored = files.read(scan, name), None
     try:
-        stored = files.read(source) if source else None
+        stored = files.read(path) if path else None
     except XeLungSegError:
         if as_loaded:
             raise
-    result = segmenter(model, device)(files.read(scan, name))
-    order = stored.affine.tolist() if stored else None
-    return {"sides": result.sides, "source_affine": order, **result.summary()}
+    if stored and as_loaded:
+        turned = seen.in_order_of(stored.affine)
+        is_same = turned.shares_grid_with(stored) and np.allclose(turned.voxels, stored.voxels)
+        if not (is_same and stored.is_placed):
+            return _upright(stored)
+    elif not seen.is_placed or seen.stated is not None:
+        return _upright(replace(seen, path=stored.path if stored else None))
+    if stored:
+        stored = replace(stored, affine=stored.as_stated(stored.voxels).affine)
+        seen = replace(stored, knows_spacing=True, knows_axes=True)
+    return {"provenance": Provenance.of(seen).to_json()}
 
 
-def align(scan: Volume, proton: Volume, name: str, model: str, kind: Kind) -> Result:
+def _upright(scan: Scan, series: str | None = None) -> Result:
+    check_scan(scan)
+    scan, has_sides = placed(scan)
+    return {"scan": scan, "provenance": Provenance.of(scan, series, has_sides).to_json()}
+
+
+def _segmented(scan: Volume, name: str, provenance: str, model: str, device: str) -> Segmentation:
+    known, seen = Provenance.from_json(provenance), files.read(scan, name)
+    check_placed(seen)
+    seen = replace(seen, knows_spacing=known.knows_spacing, knows_axes=known.knows_axes)
+    return segmenter(model, device)(seen)
+
+
+def segment(scan: Volume, name: str, provenance: str, model: str, device: str) -> Result:
+    result = _segmented(scan, name, provenance, model, device)
+    uncertain = scan.with_voxels(result.uncertainty.voxels > UNCERTAIN)
+    return {"sides": result.sides, "uncertain": uncertain, **result.summary()}
+
+
+def align(
+    scan: Volume, name: str, provenance: str, proton: Volume, model: str, kind: Kind
+) -> Result:
     from xelungseg.imaging import registration
 
-    cavity = segmenter(model, "cpu")(files.read(scan, name)).sides
+    cavity = scan.with_voxels(_segmented(scan, name, provenance, model, "cpu").sides.voxels)
     return {"matrix": registration.align(files.read(proton, "The 1H scan"), cavity, kind).tolist()}
 
 
+def import_mask(path: str, automatic: Volume, provenance: str) -> Result:
+    mask = masks.read_mask(path, Provenance.from_json(provenance).reread(automatic))
+    return {"sides": masks.with_sides(mask, automatic)}
+
+
 def export(
-    sides: Volume,
-    path: str,
-    labels: Labels,
-    source: str | None,
-    source_affine: list[list[float]] | None,
-    inputs: list[str],
+    sides: Volume, provenance: str, path: str, labels: Labels, profile: str | None, scans: list[str]
 ) -> Result:
-    """Slicer reverses some files' slices as it loads them. The mask goes back as they were."""
-    atomic.protect_inputs([Path(path)], map(Path, [*inputs, source] if source else inputs))
-    like = None
-    if source_affine:
-        turned = sides.in_order_of(np.array(source_affine))
-        if turned.shares_grid_with(Volume(turned.voxels, np.array(source_affine))):
-            sides = turned
-    with suppress(XeLungSegError):  # The file may have been moved or changed since.
-        if source and sides.shares_grid_with(stored := files.read(source)):
-            like, sides = stored, stored.with_voxels(sides.voxels)
-    files.write(sides, Path(path), like, overwrite=True, labels=labels, reviewed=True)
+    atomic.protect_inputs([Path(path)], map(Path, scans))
+    like = Provenance.from_json(provenance).reread(sides)
+    masks.write_mask(sides, Path(path), like, labels, profile, overwrite=True, reviewed=True)
     return {}
 
 
 JOBS: dict[str, Callable[..., Result]] = {
-    "sample": sample,
-    "segment": segment,
-    "align": align,
-    "export": export,
+    job.__name__: job for job in (sample, open_file, inspect, segment, align, import_mask, export)
 }

@@ -52,7 +52,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     segment = command("segment", "Write the thoracic cavity mask of each scan.")
     segment.add_argument(
-        "scans", type=Path, nargs="+", metavar="SCAN", help="NIfTI, NRRD or MetaImage"
+        "scans", type=Path, nargs="+", metavar="SCAN", help="an image file, or a DICOM folder"
     )
     output(segment, "OUT", "the mask's file for one scan; a folder for several")
     segment.add_argument(
@@ -64,7 +64,12 @@ def make_parser() -> argparse.ArgumentParser:
         default="binary",
         help="binary: 1 is lung (default); sides: 1 is left, 2 is right",
     )
-
+    segment.add_argument(
+        "--for",
+        dest="profile",
+        choices=("duke-gx", "duke-vent", "xipline"),
+        help="write the mask as that pipeline reads it",
+    )
     segment.add_argument(
         "--overwrite", action="store_true", help="replace masks even if they were edited"
     )
@@ -106,6 +111,20 @@ def make_parser() -> argparse.ArgumentParser:
         "--model", action="append", metavar="M", help="may be repeated (default: bundled)"
     )
 
+    for each in (segment,):
+        each.add_argument(
+            "--spacing",
+            type=float,
+            nargs=3,
+            metavar=("X", "Y", "Z"),
+            help="the true voxel size in mm, along the file's three axes",
+        )
+        each.add_argument(
+            "--axes", metavar="CODE", help="where the file's axes run towards, such as LIP"
+        )
+        each.add_argument(
+            "--series", metavar="KEY", help="which series, volume or variable, if there are several"
+        )
     for each in (segment, train, evaluate):
         each.add_argument(
             "--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto"

@@ -21,24 +21,25 @@ COLUMNS = ("scan", "mask", "volume_l", "left_l", "right_l", "findings", "model",
 def run(options: Namespace) -> int:
     if len(options.scans) > 1 or options.output.is_dir():
         return _run_several(options)
-    files.suffix_of(options.output)
+    if not options.profile:
+        files.suffix_of(options.output)
     segmenter = Segmenter(options.model, options.device)
     row = _segment(segmenter, options.scans[0], options.output, options)
     if options.json:
         print(json.dumps(row))
     else:
-        print(
-            f"{row['mask']}: {row['volume_l']:.2f} L "
-            f"(left {row['left_l']:.2f}, right {row['right_l']:.2f})"
-        )
+        size = "volume unknown" if row["volume_l"] is None else f"{row['volume_l']:.2f} L"
+        if row["left_l"] is not None:
+            size += f" (left {row['left_l']:.2f}, right {row['right_l']:.2f})"
+        print(f"{row['mask']}: {size}")
     for finding in row["findings"]:
         print(f"Note: {finding['message']}", file=sys.stderr)
     return 0
 
 
 def _segment(segmenter: Segmenter, scan: Path, mask: Path, options: Namespace) -> dict[str, Any]:
-    result = segmenter(scan)
-    result.save(mask, options.labels, options.overwrite)
+    result = segmenter(scan, spacing=options.spacing, axes=options.axes, series=options.series)
+    result.save(mask, options.labels, options.overwrite, options.profile)
     return {"scan": str(scan), "mask": str(mask), **result.summary()}
 
 

@@ -1,8 +1,9 @@
 """The process that does Slicer's work. It speaks one JSON object a line.
 
 It first says {"hello": its process id}. A request is {"job", "folder", "arguments"}, with volumes
-handed over in the folder. The answer is {"result"}, with volumes in that folder, or {"error"}.
-The process ends as soon as its input closes, even during a job, so it cannot outlive Slicer.
+handed over in the folder. The answer is {"result"}, with volumes in that folder, or {"error"},
+perhaps with {"choices"}. The process ends as soon as its input closes, even during a job, so it
+cannot outlive Slicer.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-from xelungseg.errors import XeLungSegError, first_line
+from xelungseg.errors import ChoiceError, XeLungSegError, first_line
 
 
 def main() -> None:
@@ -49,6 +50,8 @@ def answer(request: dict[str, Any]) -> dict[str, Any]:
         volumes = {name: value for name, value in result.items() if isinstance(value, Volume)}
         handover.leave(folder, volumes)
         return {"result": {name: value for name, value in result.items() if name not in volumes}}
+    except ChoiceError as error:
+        return {"error": error.problem, "choices": error.choices}
     except XeLungSegError as error:
         return {"error": str(error)}
     except MemoryError:

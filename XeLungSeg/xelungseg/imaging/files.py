@@ -1,42 +1,37 @@
-"""The one reader and the one writer of images and masks."""
+"""The one reader and the one writer of images."""
 
 from __future__ import annotations
 
 import os
 import zlib
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from xelungseg.errors import XeLungSegError, first_line
-from xelungseg.imaging import atomic, segments
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume, has_true_sides
+from xelungseg.errors import XeLungSegError, choose, first_line
+from xelungseg.imaging import atomic, geometry, segments
+from xelungseg.imaging.scan import Scan, check_size
+from xelungseg.imaging.volume import Volume
 
 if TYPE_CHECKING:
-    import nibabel
     import SimpleITK as sitk
 
     Source: TypeAlias = str | os.PathLike[str] | sitk.Image | Volume
 
 NIFTI = (".nii.gz", ".nii")
 SUFFIXES = (*NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")
-
-
-@dataclass(frozen=True, eq=False)
-class Scan(Volume):
-    """A volume that remembers where it came from, so that its mask can go back the same way."""
-
-    name: str = "The image"
-    path: Path | None = None
-    header: nibabel.Nifti1Header | None = None
-    stamp: str = ""
+"""The formats that are written as well as read."""
+ANALYZE = (".hdr", ".img", ".hdr.gz", ".img.gz")
+READ_SUFFIXES = (*SUFFIXES, *ANALYZE, ".mat")
+REVIEWED = "reviewed"
 
 
 def suffix_of(path: Path) -> str:
-    """The image suffix as the name spells it, such as `.nii.gz`."""
+    """The suffix of a format that we write, as the name spells it, such as `.nii.gz`."""
     for suffix in SUFFIXES:
         if path.name.lower().endswith(suffix):
             return path.name[-len(suffix) :]
@@ -46,7 +41,9 @@ def suffix_of(path: Path) -> str:
 
 
 def stem_of(path: Path) -> str:
-    return path.name.removesuffix(suffix_of(path))
+    """The name of a scan's file or folder, without any image suffix."""
+    endings = (s for s in (*READ_SUFFIXES, ".dcm") if path.name.lower().endswith(s))
+    return path.name[: len(path.name) - len(next(endings, ""))]
 
 
 def images_in(folder: Path) -> list[Path]:
@@ -54,56 +51,46 @@ def images_in(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.name.lower().endswith(SUFFIXES)
+        if path.name.lower().endswith((*SUFFIXES, ".hdr", ".hdr.gz", ".mat"))
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
 
 
-def read(source: Source, name: str = "The image") -> Scan:
-    """A 3D volume of finite, real values from a file, a SimpleITK image or a volume."""
-    if isinstance(source, Scan):
-        return source
+def read(
+    source: Source,
+    name: str = "The image",
+    *,
+    spacing: Sequence[float] | None = None,
+    axes: str | None = None,
+    series: str | None = None,
+) -> Scan:
+    """A 3D volume of finite, real values from a file, a DICOM folder, an image or a volume."""
+    if not isinstance(source, Scan):
+        source = checked(load(source, name, series), series)
+    return geometry.told(source, spacing, axes)
+
+
+def load(
+    source: Source, name: str = "The image", series: str | None = None, is_mask: bool = False
+) -> Scan:
+    """The voxels and the header just as they are stored."""
     if isinstance(source, str | os.PathLike):
-        scan = _read_file(Path(source))
-    else:
-        if not isinstance(source, Volume):
-            from xelungseg.imaging import itk
+        return _load_file(Path(source), series, is_mask)
+    if not isinstance(source, Volume):
+        from xelungseg.imaging import itk
 
-            source = itk.to_volume(source)
-        scan = Scan(source.voxels, source.affine, name)
+        check_size(name, source.GetSize())
+        source = itk.to_volume(source)
+    check_size(name, source.voxels.shape)
+    return source if isinstance(source, Scan) else Scan(source.voxels, source.affine, name)
+
+
+def checked(scan: Scan, series: str | None = None) -> Scan:
+    """One real 3D volume, with its header judged."""
+    voxels = _real_3d(scan, series)
     if not (np.isfinite(scan.affine).all() and scan.voxel_litres > 0):
-        raise XeLungSegError(
-            f"{scan.name} has no valid voxel size. Save it again with a true header."
-        )
-    return replace(scan, voxels=_real_3d(scan))
-
-
-def read_mask(source: Source, scan: Scan) -> Volume:
-    """A mask in its scan's voxel order: 1 left and 2 right if it has sides, else 0 and 1."""
-    stored = read(source)
-    mask = stored.in_order_of(scan.affine)
-    if not mask.shares_grid_with(scan):
-        raise XeLungSegError(
-            f"{stored.name} is not on the grid of {scan.name}. Export the mask on its scan's grid."
-        )
-    labels = np.unique(mask.voxels[mask.voxels != 0]).tolist()
-    if not labels:
-        raise XeLungSegError(
-            f"{stored.name} is an empty mask. Draw the lungs in it, or leave it out."
-        )
-    if labels == [LEFT, RIGHT]:
-        if not has_true_sides(mask):
-            raise XeLungSegError(
-                f"{stored.name} has label 1 to the right of label 2. "
-                "Use 1 for the left lung and 2 for the right, or one label for both."
-            )
-        return scan.with_voxels(mask.voxels.astype(np.uint8))
-    if len(labels) > 1:
-        raise XeLungSegError(
-            f"{stored.name} holds {len(labels)} different labels, so it is not a lung mask. "
-            "Give the lungs one label, or 1 for the left and 2 for the right."
-        )
-    return scan.with_voxels((mask.voxels != 0).astype(np.uint8))
+        scan = replace(scan, affine=np.eye(4))
+    return geometry.judged(replace(scan, voxels=voxels))
 
 
 def write(
@@ -115,7 +102,7 @@ def write(
     labels: segments.Labels | None = None,
     reviewed: bool = False,
 ) -> None:
-    """Write atomically. NIfTI made from a NIfTI scan, `like`, goes under that scan's header.
+    """Write atomically, under the header of the scan that the volume is `like`.
 
     With `labels`, the volume holds the two lungs and is written as a mask with those labels.
 
@@ -128,12 +115,15 @@ def write(
         atomic.protect_inputs([path], [like.path])
     if not overwrite:
         protect_edits(path)
-    fields = {}
+    fields: dict[str, str] = {}
     if labels is not None:
         volume = segments.labelled(volume, labels)
         if path.name.lower().endswith(".seg.nrrd"):
             fields = segments.seg_nrrd_fields(volume.voxels.shape, labels)
-    stamp = "reviewed" if reviewed else _stamp(volume)
+    # Slicer shows a scan that we could place where it truly lies, and so its segmentation too.
+    if like and not (fields and like.is_placed):
+        volume = like.as_stated(volume.voxels)
+    stamp = REVIEWED if reviewed else stamp_of(volume.voxels)
     with atomic.staged(path) as temporary:
         if is_nifti:
             from xelungseg.imaging import nifti
@@ -150,8 +140,8 @@ def protect_edits(path: Path) -> None:
     if not path.exists() or path.stat().st_size == 0:
         return
     with suppress(XeLungSegError):
-        existing = _read_file(path)
-        if existing.stamp == _stamp(existing):
+        existing = load(path, is_mask=True)
+        if existing.stamp == stamp_of(existing.voxels):
             return
     raise XeLungSegError(
         f"{path} has been edited or comes from elsewhere, and may hold corrections. "
@@ -159,47 +149,56 @@ def protect_edits(path: Path) -> None:
     )
 
 
-def _stamp(volume: Volume) -> str:
-    return f"xls1-{zlib.crc32(np.ascontiguousarray(volume.voxels.T).data):08x}"
+def stamp_of(voxels: np.ndarray) -> str:
+    return f"xls1-{zlib.crc32(np.ascontiguousarray(voxels.T).data):08x}"
 
 
-def _read_file(path: Path) -> Scan:
+def _load_file(path: Path, series: str | None, is_mask: bool) -> Scan:
     if not path.exists():
         raise XeLungSegError(f"{path} does not exist. Check the path.")
-    if path.is_dir():
-        raise XeLungSegError(f"{path} is a folder. Name the NIfTI, NRRD or MetaImage files in it.")
-    if path.stat().st_size == 0:
+    if path.is_file() and path.stat().st_size == 0:
         raise XeLungSegError(f"{path} is empty. Copy or export it again.")
-    is_nifti = suffix_of(path).lower() in NIFTI
+    name = "" if path.is_dir() else path.name.lower()
     try:
-        if is_nifti:
+        if name.endswith(NIFTI + ANALYZE):
             from xelungseg.imaging import nifti
 
-            volume, stamp, header = nifti.read(path)
-        else:
+            scan = nifti.read(path)
+        elif name.endswith(SUFFIXES):
             from xelungseg.imaging import itk
 
-            (volume, stamp), header = itk.read(path), None
-    except (XeLungSegError, ImportError):
+            scan = itk.read(path)
+        elif name.endswith(".mat"):
+            from xelungseg.imaging import matlab
+
+            scan = matlab.read(path, series, is_mask)
+        else:
+            from xelungseg.imaging import dicom
+
+            scan = dicom.read(path, series)
+    except (XeLungSegError, ImportError, MemoryError):
         raise
     except Exception as error:  # Damage surfaces as errors of zlib, gzip, NumPy, nibabel or ITK.
         raise XeLungSegError(
             f"{path} cannot be read and may be truncated or damaged ({first_line(error)}). "
             "Copy or export it again."
         ) from error
-    return Scan(volume.voxels, volume.affine, str(path), path, header, stamp)
+    return replace(scan, name=str(path), path=path)
 
 
-def _real_3d(scan: Scan) -> np.ndarray:
+def _real_3d(scan: Scan, series: str | None) -> np.ndarray:
     voxels = scan.voxels
     size = " x ".join(map(str, voxels.shape))
     if voxels.ndim < 3 or min(voxels.shape[:3]) < 2:
         raise XeLungSegError(f"{scan.name} is a 2D image ({size}). Give all slices in one 3D file.")
-    if voxels.dtype.names or np.prod(voxels.shape[3:]) != 1:
-        raise XeLungSegError(
-            f"{scan.name} holds several volumes or colours ({size}). Save one grey 3D volume."
-        )
-    voxels = voxels.reshape(voxels.shape[:3])
+    if voxels.dtype.names:
+        raise XeLungSegError(f"{scan.name} is a colour picture. Give the grey 3D volume.")
+    voxels = voxels.reshape(*voxels.shape[:3], -1, order="F")
+    count = voxels.shape[3]
+    if count > 1 and "variable" in scan.fields:
+        raise XeLungSegError(f"{scan.name} holds several volumes ({size}). Save one 3D array.")
+    choices = {str(n + 1): f"volume {n + 1}" for n in range(count)}
+    voxels = voxels[..., int(choose(scan.name, "volumes", choices, series)) - 1 if count > 1 else 0]
     if voxels.dtype.kind == "c":
         voxels = np.abs(voxels)
     if voxels.dtype.kind == "f" and not np.isfinite(voxels).all():

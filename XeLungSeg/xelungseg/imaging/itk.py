@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
+import gzip
 import os
 import re
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import product
+from itertools import product, takewhile
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
-from xelungseg.errors import XeLungSegError
-from xelungseg.imaging.volume import Volume
+from xelungseg.imaging.scan import Scan, check_size
+from xelungseg.imaging.volume import LPS_TO_RAS, Volume
 
 STAMP_KEY = "XeLungSegStamp"
-LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
 def to_volume(image: sitk.Image) -> Volume:
@@ -59,19 +59,25 @@ def upright(volume: Volume, step_mm: float) -> Volume:
     return resample(volume, Volume.from_axes(np.zeros([len(a) for a in axes], np.uint8), axes))
 
 
-def read(path: Path) -> tuple[Volume, str]:
-    """The volume and its stamp."""
+def read(path: Path) -> Scan:
+    reader = sitk.ImageFileReader()
+    reader.SetFileName(str(path))
+    reader.SetImageIO("NrrdImageIO" if _is_nrrd(path) else "MetaImageIO")
     with _as_os_error():
-        image = sitk.ReadImage(
-            str(path), imageIO="NrrdImageIO" if _is_nrrd(path) else "MetaImageIO"
-        )
-    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
-    if _is_nrrd(path) and image.GetDimension() > 2 and "NRRD_space" not in tags:
-        raise XeLungSegError(
-            f"{path} does not say which way the patient lies (it has no space field). "
-            "Convert it again from the scanner's files."
-        )
-    return to_volume(image), tags.get(STAMP_KEY, "")
+        reader.ReadImageInformation()
+        check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
+        image = reader.Execute()
+    if _is_nrrd(path):
+        _verify_gzip(path)
+    fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    volume = to_volume(image)
+    return Scan(
+        volume.voxels,
+        volume.affine,
+        knows_axes=not _is_nrrd(path) or "NRRD_space" in fields,
+        stamp=fields.get(STAMP_KEY, ""),
+        fields=fields,
+    )
 
 
 def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> None:
@@ -86,6 +92,17 @@ def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> Non
     with _as_os_error():
         sitk.WriteImage(image, str(attached), useCompression=True, compressionLevel=1)
     attached.replace(path)
+
+
+def _verify_gzip(path: Path) -> None:
+    """ITK stops when it has enough voxels, which in a damaged file is before gzip's checksum."""
+    with path.open("rb") as stream:
+        header = b"".join(takewhile(bytes.strip, stream))
+        if re.search(rb"^encoding: *gz", header, re.MULTILINE):
+            named = re.search(rb"^data ?file: *(.*\S)", header, re.MULTILINE)
+            with gzip.open(path.parent / os.fsdecode(named[1]) if named else stream) as data:
+                while data.read(1 << 20):
+                    pass
 
 
 def _is_nrrd(path: Path) -> bool:

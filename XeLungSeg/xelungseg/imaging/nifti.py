@@ -1,16 +1,17 @@
-"""NIfTI through nibabel, which can put a mask back under its scan's exact header."""
+"""NIfTI and Analyze through nibabel, which can put a mask back under its scan's exact header."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import cast
+from typing import Any
 
 import nibabel
 import nibabel.imageglobals
 import numpy as np
+from nibabel.arrayproxy import ArrayProxy
 from nibabel.openers import ImageOpener
 
-from xelungseg.errors import XeLungSegError
+from xelungseg.imaging.scan import Scan, check_size, unplaced
 from xelungseg.imaging.volume import Volume
 
 # Nibabel logs each header field that it mends, which would break our one-line errors.
@@ -19,37 +20,54 @@ nibabel.imageglobals.logger.disabled = True
 MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 0.001, "unknown": 1.0}
 
 
-def read(path: Path) -> tuple[Volume, str, nibabel.Nifti1Header]:
-    """The volume, its stamp and its header."""
-    kind = cast(type[nibabel.Nifti1Image], type(nibabel.load(path)))
-    with ImageOpener(str(path)) as stream:  # Only a read to the very end checks gzip's checksum.
-        image = kind.from_bytes(stream.read())
+def read(path: Path) -> Scan:
+    image: Any = nibabel.load(path)
+    check_size(path, image.shape)
+    stored = image.dataobj
+    layout = (stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter)
+    with ImageOpener(stored.file_like) as stream:
+        voxels = np.asarray(ArrayProxy(stream, layout, mmap=False))
+        while stream.read(1 << 20):  # Only a read to the very end checks gzip's checksum.
+            pass
     header = image.header
-    volume = Volume(np.asarray(image.dataobj), header.get_best_affine())
-    if len(image.shape) > 2 and min(image.shape[:3]) > 1:
-        _check_geometry(path, header, volume)
-    volume.affine[:3] *= MILLIMETRES[header.get_xyzt_units()[0]]
-    return volume, header["intent_name"].item().decode("latin-1"), header
+    zooms = np.abs([*header.get_zooms(), 1, 1][:3])
+    if not isinstance(header, nibabel.Nifti1Header):  # Analyze, whose orientation nobody heeded.
+        return Scan(voxels, unplaced(zooms), knows_axes=False)
+    affine, knows_spacing, knows_axes = _geometry(header, zooms)
+    affine[:3] *= MILLIMETRES[header.get_xyzt_units()[0]]
+    stamp = header["intent_name"].item().decode("latin-1")
+    return Scan(
+        voxels,
+        affine,
+        knows_spacing=knows_spacing,
+        knows_axes=knows_axes,
+        header=header,
+        stamp=stamp,
+    )
 
 
-def _check_geometry(path: Path, header: nibabel.Nifti1Header, volume: Volume) -> None:
-    if not (header["sform_code"] or header["qform_code"]):
-        raise XeLungSegError(
-            f"{path} does not say which way the patient lies (it has neither sform nor qform). "
-            "Convert it again from the scanner's files."
-        )
-    if not np.allclose(volume.spacing, header.get_zooms()[:3], rtol=0.01):
-        raise XeLungSegError(
-            f"{path} gives two different voxel sizes (its sform and pixdim disagree). "
-            "Save it again with its true voxel size and orientation."
-        )
-    if header["qform_code"] and nibabel.aff2axcodes(header.get_qform()) != nibabel.aff2axcodes(
-        volume.affine
-    ):
-        raise XeLungSegError(
-            f"{path} gives two different orientations (its sform and qform disagree). "
-            "Save it again with the true one in both."
-        )
+def has_orientation(header: nibabel.Nifti1Header) -> bool:
+    return bool(header["sform_code"] or header["qform_code"])
+
+
+def _geometry(header: nibabel.Nifti1Header, zooms: np.ndarray) -> tuple[np.ndarray, bool, bool]:
+    """The affine, and whether its spacing and its axes stand uncontradicted."""
+    if not has_orientation(header):
+        return unplaced(zooms), True, False
+    affine = header.get_best_affine()
+    if np.array_equal(affine, np.eye(4)):  # A placeholder, beside which pixdim may be true.
+        return np.diag([*zooms, 1.0]), True, False
+    agree = np.allclose(np.linalg.norm(affine[:3, :3], axis=0), zooms, rtol=0.01)
+    if not (header["qform_code"] and np.isfinite(affine).all()):
+        return affine, agree, True
+    return affine, agree, nibabel.aff2axcodes(header.get_qform()) == nibabel.aff2axcodes(affine)
+
+
+def bare_header(shape: tuple[int, ...], pixdim: float) -> nibabel.Nifti1Header:
+    """A header as Duke's pipelines write it: an identity sform, whatever the voxel size."""
+    header = nibabel.Nifti1Image(np.broadcast_to(np.uint8(0), shape), np.eye(4)).header
+    header["pixdim"][1:4] = pixdim
+    return header
 
 
 def write(volume: Volume, path: Path, stamp: str, source: nibabel.Nifti1Header | None) -> None:
@@ -63,7 +81,9 @@ def write(volume: Volume, path: Path, stamp: str, source: nibabel.Nifti1Header |
         kind = (
             nibabel.Nifti2Image if isinstance(source, nibabel.Nifti2Header) else nibabel.Nifti1Image
         )
-        voxels = volume.voxels.reshape(source.get_data_shape())
+        voxels = volume.voxels
+        if np.prod(source.get_data_shape()) == voxels.size:
+            voxels = voxels.reshape(source.get_data_shape())
         image = kind(voxels, None, source, dtype=voxels.dtype)
         image.header["cal_min"] = image.header["cal_max"] = 0
         image.header.extensions.clear()

@@ -14,7 +14,7 @@ from scipy import ndimage, signal
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import itk, separable
-from xelungseg.imaging.volume import Volume, bounding_box
+from xelungseg.imaging.volume import LPS_TO_RAS, Volume, bounding_box
 
 Kind = Literal["rigid", "affine"]
 
@@ -93,7 +93,7 @@ def _refine(
     kind: Kind,
 ) -> tuple[np.ndarray, float]:
     """ITK's transform runs from fixed to moving points in LPS; ours is its inverse in RAS."""
-    to_lps = itk.LPS_TO_RAS
+    to_lps = LPS_TO_RAS
     centre = (to_lps @ expected.affine @ [*np.array(region.shape) / 2, 1])[:3]
     transform = sitk.Euler3DTransform() if kind == "rigid" else sitk.AffineTransform(3)
     transform.SetCenter(centre.tolist())

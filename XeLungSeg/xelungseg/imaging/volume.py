@@ -10,6 +10,8 @@ import numpy as np
 
 LEFT, RIGHT = 1, 2
 """Label values of the two lungs, in every mask that has sides."""
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+THICK = 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,13 @@ class Volume:
         return float(
             np.degrees(np.arccos(min(np.abs(_directions(self.affine)).max(axis=0).min(), 1)))
         )
+
+    @property
+    def slice_axis(self) -> int:
+        """The array axis that a reader steps along: a stack's own, or in a 3D scan the coronal."""
+        if self.spacing.max() > THICK * np.median(self.spacing):
+            return int(self.spacing.argmax())
+        return int(np.abs(_directions(self.affine)[1]).argmax())
 
     def axes(self) -> list[np.ndarray]:
         """Voxel centres along each array axis, in millimetres from the first."""

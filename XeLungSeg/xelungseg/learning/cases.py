@@ -8,8 +8,10 @@ from pathlib import Path
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files
+from xelungseg.imaging.masks import read_mask
+from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.volume import Volume
-from xelungseg.segmentation.checks import check_scan
+from xelungseg.segmentation.checks import check_placed, check_scan
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,11 @@ class Case:
         match = re.match(r"sub-[^_.]+", self.image.name)
         return match[0] if match else self.name
 
-    def read(self) -> tuple[files.Scan, Volume]:
+    def read(self) -> tuple[Scan, Volume]:
         scan = files.read(self.image)
         check_scan(scan)
-        return scan, files.read_mask(self.mask, scan)
+        check_placed(scan)
+        return scan, read_mask(self.mask, scan)
 
 
 def has_cases(folder: Path) -> bool:

@@ -105,7 +105,8 @@ class Trainer:
     def _validate(self, pairs: list[Pair]) -> float:
         runtime = TorchRuntime(self.network, self.device)
         scores = [
-            dice(predict(scan, self.design, runtime).voxels, mask.voxels) for scan, mask in pairs
+            dice(predict(scan, self.design, runtime).sides.voxels, mask.voxels)
+            for scan, mask in pairs
         ]
         return round(float(np.mean(scores)), 4)
 

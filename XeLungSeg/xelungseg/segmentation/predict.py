@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -22,14 +23,30 @@ class Runtime(Protocol):
         """Logits, channel first, for an image on the network's grid."""
 
 
-def predict(scan: Volume, design: Design, runtime: Runtime) -> Volume:
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    sides: Volume
     """Left and right lung, on the scan's grid and in its voxel order."""
+    ordered: Volume
+    """The same in RAS order, which `box` indexes."""
+    box: tuple[slice, ...]
+    cavity: np.ndarray
+    """The cavity's probability within the box."""
+
+    def doubt(self) -> Volume:
+        """On the scan's grid, from 0 where the network is sure to 1 where it is undecided."""
+        doubt = np.zeros(self.ordered.voxels.shape, np.float32)
+        doubt[self.box] = 1 - np.abs(2 * self.cavity - 1)
+        return self.ordered.with_voxels(doubt).in_order_of(self.sides.affine)
+
+
+def predict(scan: Volume, design: Design, runtime: Runtime) -> Prediction:
     ordered = scan.in_ras_order()
-    sides = np.zeros(ordered.voxels.shape, np.uint8)
+    sides = ordered.with_voxels(np.zeros(ordered.voxels.shape, np.uint8))
     infer = _infer_oblique if ordered.tilt_degrees > LEARNED_TILT_DEGREES else _infer
     box, cavity, side = infer(ordered, design, runtime)
-    sides[box] = (cavity > 0.5) * (np.uint8(LEFT) + (side > 0))
-    return scan.with_voxels(ordered.with_voxels(sides).in_order_of(scan.affine).voxels)
+    sides.voxels[box] = (cavity > 0.5) * (np.uint8(LEFT) + (side > 0))
+    return Prediction(scan.with_voxels(sides.in_order_of(scan.affine).voxels), sides, box, cavity)
 
 
 def _infer(

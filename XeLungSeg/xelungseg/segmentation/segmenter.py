@@ -1,65 +1,24 @@
-"""The Python interface: a loaded model, and what it returns."""
+"""The Python interface: a loaded model."""
 
 from __future__ import annotations
 
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import files
-from xelungseg.imaging.segments import Labels, labelled
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume
-from xelungseg.segmentation.checks import Finding, check_result, check_scan, findings_of
+from xelungseg.imaging.volume import Volume
+from xelungseg.segmentation import findings
+from xelungseg.segmentation.checks import check_result, check_scan
+from xelungseg.segmentation.findings import Finding
 from xelungseg.segmentation.model import Model
 from xelungseg.segmentation.onnx_runtime import OnnxRuntime
-from xelungseg.segmentation.predict import Runtime, predict
-
-if TYPE_CHECKING:
-    import SimpleITK as sitk
-
-
-@dataclass(frozen=True, eq=False)
-class Segmentation:
-    """The lungs of one scan, on its grid and in its voxel order."""
-
-    scan: files.Scan
-    sides: Volume
-    findings: list[Finding]
-    model: str
-    device: str
-
-    @property
-    def volume_l(self) -> float:
-        return self.sides.litres
-
-    def mask(self, labels: Labels = "binary") -> Volume:
-        """1 for lung, or with `sides` 1 for the left lung and 2 for the right."""
-        return labelled(self.sides, labels)
-
-    def to_image(self, labels: Labels = "binary") -> sitk.Image:
-        from xelungseg.imaging import itk
-
-        return itk.to_image(self.mask(labels))
-
-    def save(
-        self, path: str | os.PathLike[str], labels: Labels = "binary", overwrite: bool = False
-    ) -> None:
-        files.write(self.sides, Path(path), self.scan, overwrite, labels=labels)
-
-    def summary(self) -> dict[str, Any]:
-        left, right = (self.sides.with_voxels(self.sides.voxels == side) for side in (LEFT, RIGHT))
-        return {
-            "volume_l": round(self.volume_l, 4),
-            "left_l": round(left.litres, 4),
-            "right_l": round(right.litres, 4),
-            "findings": [vars(finding) for finding in self.findings],
-            "model": self.model,
-            "device": self.device,
-        }
+from xelungseg.segmentation.placement import placed
+from xelungseg.segmentation.predict import Prediction, Runtime, predict
+from xelungseg.segmentation.result import Segmentation
+from xelungseg.segmentation.survey import Survey
 
 
 class Segmenter:
@@ -78,23 +37,40 @@ class Segmenter:
         on_gpu = device == "cuda" or (device == "auto" and torch and torch.cuda.is_available())
         self._runtime: Runtime = self._start_gpu() if on_gpu else OnnxRuntime(self.model)
 
-    def __call__(self, scan: files.Source) -> Segmentation:
-        scan = files.read(scan)
+    def __call__(
+        self,
+        scan: files.Source,
+        *,
+        spacing: Sequence[float] | None = None,
+        axes: str | None = None,
+        series: str | None = None,
+    ) -> Segmentation:
+        scan = files.read(scan, spacing=spacing, axes=axes, series=series)
         check_scan(scan)
-        sides = self.predict(scan)
-        check_result(scan, sides)
-        findings = findings_of(sides) + ([self.fallback] if self.fallback else [])
-        return Segmentation(scan, sides, findings, self.model.name, self._runtime.device)
+        scan, has_sides = placed(scan)
+        prediction = self._predict(scan)
+        survey = Survey.of(scan, prediction.sides)
+        check_result(scan, prediction.sides, survey)
+        found = [
+            *findings.of_geometry(scan, has_sides),
+            *findings.of_mask(scan, prediction.sides, has_sides, survey),
+            *filter(None, [self.fallback]),
+        ]
+        device = self._runtime.device
+        return Segmentation(scan, prediction, has_sides, found, self.model.name, device)
 
     def predict(self, scan: Volume) -> Volume:
         """Left and right lung, unchecked."""
+        return self._predict(scan).sides
+
+    def _predict(self, scan: Volume) -> Prediction:
         try:
             return predict(scan, self.model.design, self._runtime)
         except RuntimeError as error:
             if self._runtime.device == "cpu":
                 raise
             self._runtime = self._fall_back(error)
-            return self.predict(scan)
+            return self._predict(scan)
 
     def _start_gpu(self) -> Runtime:
         try:
@@ -110,9 +86,15 @@ class Segmenter:
         return OnnxRuntime(self.model)
 
 
-def segment(scan: files.Source) -> Segmentation:
+def segment(
+    scan: files.Source,
+    *,
+    spacing: Sequence[float] | None = None,
+    axes: str | None = None,
+    series: str | None = None,
+) -> Segmentation:
     """Segment a path or a SimpleITK image with the bundled model, which stays loaded."""
-    return _bundled()(scan)
+    return _bundled()(scan, spacing=spacing, axes=axes, series=series)
 
 
 @cache
