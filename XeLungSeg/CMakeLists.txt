@@ -11,24 +11,38 @@ set(MODULE_PYTHON_SCRIPTS
   XeLungSegLib/layouts.py
   XeLungSegLib/logic.py
   XeLungSegLib/nodes.py
+  XeLungSegLib/overlays.py
   XeLungSegLib/packages.py
   XeLungSegLib/parameters.py
   XeLungSegLib/readout.py
-  XeLungSegLib/selftest.py
-  XeLungSegLib/user.py
+  XeLungSegLib/results.py
+  XeLungSegLib/review.py
+  XeLungSegLib/selftest/__init__.py
+  XeLungSegLib/selftest/base.py
+  XeLungSegLib/selftest/correcting.py
+  XeLungSegLib/selftest/false_headers.py
+  XeLungSegLib/selftest/measuring.py
+  XeLungSegLib/selftest/user.py
+  XeLungSegLib/snapshot.py
   XeLungSegLib/views.py
   XeLungSegLib/widget.py
   XeLungSegLib/worker.py
   xelungseg/__init__.py
   xelungseg/__main__.py
   xelungseg/cli/__init__.py
+  xelungseg/cli/add.py
+  xelungseg/cli/audit.py
+  xelungseg/cli/cohort.py
+  xelungseg/cli/discovery.py
   xelungseg/cli/evaluate.py
   xelungseg/cli/jobs.py
   xelungseg/cli/main.py
+  xelungseg/cli/measure.py
   xelungseg/cli/parser.py
   xelungseg/cli/sample.py
   xelungseg/cli/segment.py
   xelungseg/cli/simulate.py
+  xelungseg/cli/study_jobs.py
   xelungseg/cli/table.py
   xelungseg/cli/train.py
   xelungseg/cli/worker.py
@@ -67,6 +81,7 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/learning/sources.py
   xelungseg/learning/trainer.py
   xelungseg/learning/training.py
+  xelungseg/measurement.py
   xelungseg/segmentation/__init__.py
   xelungseg/segmentation/architecture.py
   xelungseg/segmentation/checks.py
@@ -98,8 +113,16 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/simulation/scanner.py
   xelungseg/simulation/shapes.py
   xelungseg/simulation/simulator.py
+  xelungseg/study/__init__.py
+  xelungseg/study/folder.py
+  xelungseg/study/records.py
   xelungseg/ventilation/__init__.py
+  xelungseg/ventilation/bias.py
+  xelungseg/ventilation/binning.py
   xelungseg/ventilation/measures.py
+  xelungseg/ventilation/montage.py
+  xelungseg/ventilation/recipes.py
+  xelungseg/ventilation/report.py
   )
 
 set(MODULE_PYTHON_RESOURCES

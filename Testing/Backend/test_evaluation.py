@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 from xelungseg.imaging import files
-from xelungseg.imaging.volume import Volume
+from xelungseg.imaging.volume import Volume, dice
 from xelungseg.learning.evaluation import summarise
-from xelungseg.learning.metrics import dice, score, surface_distance
+from xelungseg.learning.metrics import score, surface_distance
 from xelungseg.ventilation.measures import vdp_percent
 
 
 def test_vdp_counts_zeros_but_not_values_on_the_threshold():
-    assert vdp_percent(np.array([0, 6, 12, 12, 20], np.uint8)) == 20
+    assert (
+        vdp_percent(Volume(np.uint8([[[0, 6, 12, 12, 20]]]), np.eye(4)), np.ones((1, 1, 5))) == 20
+    )
 
 
 def test_scores_by_hand():

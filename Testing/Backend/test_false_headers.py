@@ -15,9 +15,8 @@ from test_geometry import volumes
 from xelungseg import XeLungSegError
 from xelungseg.imaging import files, geometry
 from xelungseg.imaging.masks import read_mask, write_mask
-from xelungseg.imaging.volume import Volume
+from xelungseg.imaging.volume import Volume, dice
 from xelungseg.learning import compass as compass_training
-from xelungseg.learning.metrics import dice
 from xelungseg.segmentation import compass
 from xelungseg.segmentation.placement import placed
 

@@ -9,7 +9,7 @@ from scipy import io
 from xelungseg import XeLungSegError
 from xelungseg.imaging import files, geometry
 from xelungseg.imaging.masks import read_mask, with_sides
-from xelungseg.learning.metrics import dice
+from xelungseg.imaging.volume import dice
 
 RAMP = np.exp(1j * np.linspace(0, 9, 128))[:, None, None]
 

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from xelungseg.imaging import noise, separable
-from xelungseg.imaging.volume import Volume
-from xelungseg.learning.metrics import dice
+from xelungseg.imaging.volume import Volume, dice
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from xelungseg.segmentation.model import BUNDLED
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "XeLungSeg" / "xelungseg"
 LAYERS = {"errors": 0, "imaging": 1, "segmentation": 2, "simulation": 2, "ventilation": 2}
-LAYERS |= {"learning": 3, "cli": 4}
+LAYERS |= {"study": 3, "measurement": 3, "learning": 4, "cli": 5}
 
 WATCHED_COMMAND = """
 import json, os, sys
@@ -50,7 +50,7 @@ def imports():
 def test_imports_point_one_way():
     for path, (top, *rest) in imports():
         assert top not in ("slicer", "qt", "ctk", "vtk", "pickle"), path
-        own = path.parts[0]
+        own = path.parts[0].removesuffix(".py")
         if top == "xelungseg" and own in LAYERS and rest[0] != own:
             assert LAYERS[rest[0]] < LAYERS[own], f"{path} imports {rest[0]}"
 

@@ -8,9 +8,8 @@ from scipy import ndimage
 
 from xelungseg import XeLungSegError
 from xelungseg.imaging import files, geometry
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box, dice
 from xelungseg.learning.cases import find_cases
-from xelungseg.learning.metrics import dice
 from xelungseg.segmentation.placement import placed
 
 

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from xelungseg import Segmenter
+from xelungseg.imaging.volume import dice
 from xelungseg.learning.graph import export_graph
-from xelungseg.learning.metrics import dice
 from xelungseg.segmentation.architecture import PUBLISHED, Architecture
 from xelungseg.segmentation.grid import Grid
 from xelungseg.segmentation.model import GRAPH, Design, Model, write_model

@@ -10,7 +10,7 @@ import SimpleITK as sitk
 
 from xelungseg.cli.main import main
 from xelungseg.imaging import files
-from xelungseg.learning.metrics import dice
+from xelungseg.imaging.volume import dice
 
 
 def test_sample_then_segment(run, tmp_path):
@@ -21,7 +21,7 @@ def test_sample_then_segment(run, tmp_path):
     )
     result = json.loads(printed)
     assert result["volume_l"] == pytest.approx(mask.voxels.sum() * 3.125**3 / 1e6, abs=1e-3)
-    assert result["findings"] == []
+    assert [finding["code"] for finding in result["findings"]] == ["shape-only"]
     assert np.unique(mask.voxels).tolist() == [0, 1]
     assert dice(mask.voxels, truth.voxels) > 0.95
     assert np.allclose(proton.affine, truth.affine)

@@ -7,8 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import xelungseg
 from xelungseg.imaging import itk, separable
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box
-from xelungseg.learning.metrics import dice
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box, dice
 from xelungseg.segmentation.cleanup import without_islands
 
 

@@ -57,7 +57,7 @@ def test_the_trachea_holds_gas_but_is_not_lung(chest):
 def test_defects_grow_with_severity(chest):
     def vdp(severity):
         gases = (ventilate(chest, severity, np.random.default_rng(seed)) for seed in range(6))
-        return np.median([vdp_percent(gas[chest.lobes > 0]) for gas in gases])
+        return np.median([vdp_percent(chest.volume(gas), chest.lobes) for gas in gases])
 
     assert vdp(0) < 8 < 15 < vdp(0.5) < vdp(1)
     assert vdp(1) > 35

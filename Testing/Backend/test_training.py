@@ -7,9 +7,9 @@ from scipy import ndimage
 
 from xelungseg import Segmenter
 from xelungseg.imaging import files
+from xelungseg.imaging.volume import dice
 from xelungseg.learning import checkpoint, recipe, trainer
 from xelungseg.learning.examples import make_example
-from xelungseg.learning.metrics import dice
 from xelungseg.learning.training import train
 from xelungseg.segmentation.grid import prepare
 from xelungseg.segmentation.model import CARD, GRAPH, WEIGHTS, Design, Model

@@ -15,7 +15,7 @@ from xelungseg.errors import XeLungSegError
 from xelungseg.imaging.files import READ_SUFFIXES
 from xelungseg.imaging.provenance import Provenance
 from xelungseg.imaging.segments import BOTH, SIDES, Segment
-from xelungseg.imaging.volume import Volume
+from xelungseg.imaging.volume import Volume, bounding_box
 from XeLungSegLib import nodes
 from XeLungSegLib.nodes import Node
 
@@ -45,6 +45,16 @@ def describe(segmentation: Node, model: str, algorithm: str, has_sides: bool) ->
         segment.SetTerminology((side if has_sides else BOTH).terminology)
         segment.SetTag("DICOM.SegmentAlgorithmType", algorithm)
         segment.SetTag("DICOM.SegmentAlgorithmName", f"XeLungSeg {__version__} {model}"[:64])
+
+
+def changes_between(automatic: Volume, corrected: Volume) -> Volume:
+    """What the reader has done, in the labels of CHANGES."""
+    before, after = automatic.voxels, corrected.voxels
+    changes = np.zeros_like(before)
+    if (changed := before != after).any():
+        box = bounding_box(changed)
+        changes[box] = changed[box] * np.where(before[box] == 0, 1, np.where(after[box] == 0, 2, 3))
+    return corrected.with_voxels(changes)
 
 
 @dataclass(frozen=True)
@@ -120,21 +130,21 @@ class Case:
         return self._read(self.automatic, [UNCERTAIN])
 
     def changes(self) -> Volume:
-        """What the reader has done, in the labels of CHANGES."""
-        sides = self.sides()
-        before, after = self.automatic_sides().voxels, sides.voxels
-        changes = np.zeros_like(before)
-        changed = before != after
-        changes[changed] = np.where(before[changed] == 0, 1, np.where(after[changed] == 0, 2, 3))
-        return sides.with_voxels(changes)
+        return changes_between(self.automatic_sides(), self.sides())
 
     @property
     def is_edited(self) -> bool:
         """Without the automatic mask to compare with, any mask may hold corrections."""
         return bool(self.mask and (not self.automatic or self.changes().voxels.any()))
 
-    def set_result(self, sides: Volume, uncertain: Volume, result: dict[str, Any]) -> None:
-        """Make a model's result both the automatic and the corrected mask."""
+    def set_result(
+        self,
+        sides: Volume,
+        uncertain: Volume,
+        result: dict[str, Any],
+        corrected: Volume | None = None,
+    ) -> None:
+        """Make a model's result the automatic mask and, unless one is given, the corrected mask."""
         kept = ("model", "device", "findings", "slice_axis", "review_slices")
         record = self.record | {"format_version": FORMAT_VERSION} | {k: result[k] for k in kept}
         mask = self.mask or self._add_segmentation("lungs")
@@ -152,11 +162,15 @@ class Case:
         mask.SetNodeReferenceID(AUTOMATIC, automatic.GetID())
         mask.SetNodeReferenceID(SCAN, self.scan.GetID())
         mask.SetAttribute(RECORD, json.dumps(record))
-        self.set_sides(sides)
+        self.set_sides(corrected or sides)
 
     def set_sides(self, sides: Volume) -> None:
         nodes.write_labels(self.mask, SIDES, sides, self.scan)
         describe(self.mask, self.record["model"], "SEMIAUTOMATIC", self.provenance.has_sides)
+
+    def remove(self) -> None:
+        for node in filter(None, (self.automatic, self.mask, self.proton, self.scan)):
+            nodes.remove(node)
 
     def _read(self, segmentation: Node, segments: Sequence[Segment]) -> Volume:
         return self.provenance.in_file_order(nodes.read_labels(segmentation, segments, self.scan))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from xelungseg.errors import ChoiceError, XeLungSegError
 from xelungseg.imaging.files import READ_SUFFIXES, stem_of
 from xelungseg.imaging.geometry import axes_of
 from XeLungSegLib.case import Case
-from XeLungSegLib.parameters import Format
 
 EXPORT_FOLDER = "XeLungSeg/ExportFolder"
 ENDINGS = {".nii.gz": (".nii.gz", ".nii"), ".nii": (".nii", ".nii.gz")}
@@ -52,9 +52,9 @@ def ask_folder(title: str) -> str:
     return qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), title)
 
 
-def ask_file(title: str) -> str:
-    patterns = " ".join(f"*{suffix}" for suffix in (*READ_SUFFIXES, ".dcm"))
-    kinds = f"{_('Images')} ({patterns});;{_('All files')} (*)"
+def ask_file(title: str, suffixes: Sequence[str] = (*READ_SUFFIXES, ".dcm")) -> str:
+    patterns = " ".join(f"*{suffix}" for suffix in suffixes)
+    kinds = f"{title} ({patterns});;{_('All files')} (*)"
     return qt.QFileDialog.getOpenFileName(slicer.util.mainWindow(), title, "", kinds)
 
 
@@ -117,24 +117,24 @@ def ask_geometry(case: Case) -> tuple[list[float] | None, str | None] | None:
     return spacing if any(spacing) else None, None if is_same else axes or None
 
 
-def ask_export_path(case: Case, chosen: Format) -> Path | None:
+def ask_save_path(case: Case, what: str, kind: str, suffix: str) -> Path | None:
     """Offers a name beside the scan. The file's name always ends as its format does."""
     source = Path(case.provenance.path) if case.provenance.path else None
     stem = stem_of(source) if source else re.sub(r"[^\w.-]+", "_", case.scan.GetName())
     last = Path(slicer.util.settingsValue(EXPORT_FOLDER, slicer.app.defaultScenePath))
     folder = source.parent if source and source.parent.is_dir() else last
-    endings = ENDINGS.get(chosen.suffix, (chosen.suffix,))
+    endings = ENDINGS.get(suffix, (suffix,))
     name = qt.QFileDialog.getSaveFileName(
         slicer.util.mainWindow(),
-        _("Export the mask"),
-        str(folder / f"{stem}_mask{chosen.suffix}"),
-        f"{chosen.label()} ({' '.join('*' + ending for ending in endings)})",
+        _("Save the {what}").format(what=what),
+        str(folder / f"{stem}_{what}{suffix}"),
+        f"{kind} ({' '.join('*' + ending for ending in endings)})",
     )
     if not name:
         return None
     path = Path(name)
     if not name.lower().endswith(endings):  # The dialog has not asked about this longer name.
-        path = Path(name + chosen.suffix)
+        path = Path(name + suffix)
         question = _("{name} exists. Replace it?").format(name=path.name)
         if path.exists() and not confirm(question, _("Replace"), _("Cancel")):
             return None

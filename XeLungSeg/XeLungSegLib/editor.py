@@ -19,6 +19,8 @@ class Editor:
 
         self.widget: Any = widgets.qMRMLSegmentEditorWidget()
         widget = self.widget
+        self._attach()
+        widget.setMRMLScene(slicer.mrmlScene)
         widget.setMaximumNumberOfUndoStates(UNDO_STATES)
         widget.setEffectNameOrder(EFFECTS)
         widget.unorderedEffectsVisible = False
@@ -30,8 +32,13 @@ class Editor:
         widget.specifyGeometryButtonVisible = False
         widget.show3DButtonVisible = False
         widget.maskingSectionVisible = False
-        self._attach()
-        widget.setMRMLScene(slicer.mrmlScene)
+        # When their node is deleted, the hidden selectors would pick another case's.
+        for name in ("SegmentationNodeComboBox", "SourceVolumeNodeComboBox"):
+            slicer.util.findChild(widget, name).blockSignals(True)
+        widget.effectColumnCount = 3
+        table = slicer.util.findChild(widget, "SegmentsTableView")
+        table.headerVisible = table.statusColumnVisible = False
+        table.setMaximumHeight(4 * table.fontMetrics().height() + 12)
         # When ours is the start-up module, some effects register after this.
         self._effects = slicer.qSlicerSegmentEditorEffectFactory.instance()
         self._effects.connect("effectRegistered(QString)", widget.updateEffectList)

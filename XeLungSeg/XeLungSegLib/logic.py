@@ -14,8 +14,10 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleLogic
 from xelungseg.errors import ChoiceError, XeLungSegError
 from xelungseg.imaging.files import stem_of
 from xelungseg.imaging.provenance import Provenance
+from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.segments import Labels
 from xelungseg.imaging.volume import Volume
+from xelungseg.ventilation.recipes import DEFAULT, find
 from XeLungSegLib import alignment, dicom_seg, headers, nodes, packages
 from XeLungSegLib.case import Case
 from XeLungSegLib.nodes import Node
@@ -45,26 +47,26 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
 
     def load_sample(self) -> None:
         def done(result: Result) -> str:
-            self._add_case("Sample 129Xe", result["xenon"], "Sample 1H", result["proton"])
+            self.add_case("Sample 129Xe", result["xenon"], "Sample 1H", result["proton"])
             return "This sample is simulated."
 
-        self._run("Simulating the sample", "sample", done, [])
+        self.run("Simulating the sample", "sample", done, [])
 
     def open(self, path: str | Path, series: str | None = None) -> None:
         """Load a file or a DICOM folder with the package's reader."""
         path = Path(path).absolute()
-        self._install()
+        self.install()
 
         def done(result: Result) -> str:
             name = stem_of(path)
             provenance = Provenance.from_json(result["provenance"])
-            self._add_case(name, result["scan"], f"{name} 1H", result.get("proton"), provenance)
+            self.add_case(name, result["scan"], f"{name} 1H", result.get("proton"), provenance)
             return ""
 
         def retry(error: ChoiceError) -> None:
             self.open(path, self.choose(error))
 
-        self._run("Opening", "open_file", done, [], retry, path=str(path), series=series)
+        self.run("Opening", "open_file", done, [], retry, path=str(path), series=series)
 
     def inspect(self, scan: Node, then: Callable[[], None] = lambda: None) -> None:
         """Compare a volume that Slicer loaded with its file, and mend it if Slicer misread it."""
@@ -72,7 +74,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         if case.is_inspected:
             then()
             return
-        self._install()
+        self.install()
 
         def done(result: Result) -> str:
             provenance = Provenance.from_json(result["provenance"])
@@ -86,7 +88,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
             return ""
 
         is_untouched = not (scan.GetParentTransformNode() or scan.GetModifiedSinceRead())
-        self._run(
+        self.run(
             "Reading the header",
             "inspect",
             done,
@@ -98,7 +100,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         )
 
     def segment(self, scan: Node, model: str = "bundled", device: str = "cpu") -> None:
-        self._install(gpu=device == "cuda")
+        self.install(gpu=device == "cuda")
         self.inspect(scan, lambda: self._segment(Case(scan), _absolute(model), device))
 
     def _segment(self, case: Case, model: str, device: str) -> None:
@@ -114,12 +116,12 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
             return ""
 
         arguments = _for_network(case) | {"model": model, "device": device}
-        self._run("Segmenting", "segment", done, [case.scan], **arguments)
+        self.run("Segmenting", "segment", done, [case.scan], **arguments)
 
     def align(self, scan: Node, proton: Node, kind: str = "rigid", model: str = "bundled") -> None:
         if proton is scan:
             raise XeLungSegError("The 1H scan is the 129Xe scan itself. Choose another.")
-        self._install()
+        self.install()
 
         def done(result: Result) -> str:
             alignment.apply(proton, np.array(result["matrix"]))
@@ -128,14 +130,14 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         def start() -> None:
             arguments = _for_network(Case(scan)) | {"model": _absolute(model), "kind": kind}
             moving = alignment.unaligned(proton)
-            self._run("Aligning", "align", done, [scan, proton], proton=moving, **arguments)
+            self.run("Aligning", "align", done, [scan, proton], proton=moving, **arguments)
 
         self.inspect(scan, start)
 
     def import_mask(self, scan: Node, path: str | Path) -> None:
         """Make a mask file the corrected mask. One without sides gets the automatic mask's."""
         case = Case(scan)
-        self._install()
+        self.install()
 
         def done(result: Result) -> str:
             if not self.may_replace(case):
@@ -143,7 +145,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
             case.set_sides(result["sides"])
             return f"Imported {path}"
 
-        self._run(
+        self.run(
             "Importing",
             "import_mask",
             done,
@@ -167,12 +169,12 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
             )
         if path.suffix.lower() == ".dcm":
             dicom_seg.export(case, sides, path)
-            self.report(outcome=outcome)
+            self.announce(outcome=outcome)
             return
-        self._install()
+        self.install()
         volumes = slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode")
         cases = [Case(node) for node in volumes if not node.IsA("vtkMRMLLabelMapVolumeNode")]
-        self._run(
+        self.run(
             "Exporting",
             "export",
             lambda result: outcome,
@@ -185,10 +187,34 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
             scans=[file for each in cases for file in (each.file, each.provenance.path) if file],
         )
 
+    def report(self, scan: Node, path: str | Path, recipe: str = DEFAULT, reader: str = "") -> None:
+        """Write the one-page PDF of the corrected mask."""
+        case, path = Case(scan), Path(path).absolute()
+        sides = case.sides()
+        for node in filter(None, (scan, case.proton)):
+            if (parent := node.GetParentTransformNode()) and not parent.IsTransformToWorldLinear():
+                raise XeLungSegError(
+                    f"{node.GetName()} is under a warp. Harden or remove it first."
+                )
+        self.install(report=True)
+        self.run(
+            "Writing the report",
+            "report",
+            lambda result: f"Saved {path}",
+            [],
+            **_for_network(case),
+            sides=sides,
+            origin=f"model {case.record['model']}, {'corrected' if case.is_edited else 'unedited'}",
+            recipe=find(recipe).file or recipe,
+            reader=reader,
+            path=str(path),
+            proton=case.proton and nodes.volume_of(case.proton),
+        )
+
     def cancel(self, outcome: str = "Cancelled.") -> None:
         if self.worker.busy:
             self.worker.stop()
-            self.report(outcome=outcome)
+            self.announce(outcome=outcome)
             self.warm_up()
 
     def wait(self) -> None:
@@ -199,29 +225,30 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         if self.error:
             raise XeLungSegError(self.error)
 
-    def report(self, activity: str = "", outcome: str = "", error: str = "") -> None:
+    def announce(self, activity: str = "", outcome: str = "", error: str = "") -> None:
         self.activity, self.outcome, self.error = activity, outcome, error
         self.changed()
 
-    def _install(self, gpu: bool = False) -> None:
-        if packages.ensure(gpu):
+    def install(self, gpu: bool = False, report: bool = False) -> None:
+        if packages.ensure(gpu, report):
             self.worker.stop()
 
-    def _add_case(
+    def add_case(
         self,
         name: str,
         scan: Volume,
         proton_name: str,
         proton: Volume | None,
         provenance: Provenance | None = None,
-    ) -> None:
+    ) -> Case:
         case = Case(nodes.add_volume(slicer.mrmlScene, name, scan))
-        case.set_provenance(provenance or case.provenance)
+        case.set_provenance(provenance or Provenance.of(Scan(scan.voxels, scan.affine)))
         if proton:
             case.pair_with(nodes.add_volume(slicer.mrmlScene, proton_name, proton))
         self.getParameterNode().scan = case.scan
+        return case
 
-    def _run(
+    def run(
         self,
         activity: str,
         job: str,
@@ -239,9 +266,9 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
                     raise XeLungSegError("The scan was removed before the work was done.")
                 outcome = step()
                 if not self.worker.busy:
-                    self.report(outcome=outcome or "")
+                    self.announce(outcome=outcome or "")
             except XeLungSegError as error:
-                self.report(error=str(error).replace("Choose one with --series.", CHOOSE_ONE))
+                self.announce(error=str(error).replace("Choose one with --series.", CHOOSE_ONE))
 
         def failed(error: XeLungSegError) -> None:
             attempt(
@@ -250,7 +277,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
 
         self.worker.run(job, lambda result: attempt(lambda: done(result)), failed, **arguments)
         self.inputs = inputs
-        self.report(activity=activity)
+        self.announce(activity=activity)
 
 
 def _raise(error: XeLungSegError) -> NoReturn:

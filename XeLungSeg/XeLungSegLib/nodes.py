@@ -14,7 +14,7 @@ from vtk.util import numpy_support
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging.segments import Segment
-from xelungseg.imaging.volume import Volume
+from xelungseg.imaging.volume import Volume, bounding_box
 
 Node = Any
 """Any MRML object, or None: VTK's wrappers carry no types."""
@@ -161,9 +161,11 @@ def write_labels(segmentation: Node, segments: Sequence[Segment], mask: Volume, 
         if not content.GetSegment(segment.id):
             content.AddEmptySegment(segment.id, segment.name, segment.colour)
     image = slicer.vtkOrientedImageData()
-    image.SetDimensions(labels.shape)
+    box = bounding_box(labels) if labels.any() else (slice(0, 1),) * 3
+    image.SetExtent([end for part in box for end in (part.start, part.stop - 1)])
     image.SetImageToWorldMatrix(slicer.util.vtkMatrixFromArray(own_affine(like)))
-    voxels = numpy_support.numpy_to_vtk(labels.astype(np.uint8).ravel(order="F"), deep=True)
+    voxels = numpy_support.numpy_to_vtk(labels[box].astype(np.uint8).ravel(order="F"), deep=True)
+    voxels.SetName("ImageScalars")  # Slicer's DICOM SEG exporter looks it up by this name.
     image.GetPointData().SetScalars(voxels)
     logic = slicer.vtkSlicerSegmentationsModuleLogic
     if not logic.ImportLabelmapToSegmentationNode(image, segmentation, _ids(segments)):

@@ -14,10 +14,12 @@ from slicer.i18n import tr as _
 
 import xelungseg
 from xelungseg.errors import XeLungSegError
+from XeLungSegLib import dialogs
 from XeLungSegLib.worker import MODULE_FOLDER
 
 BASE = {"h5py": "h5py>=3.10", "nibabel": "nibabel>=5.2", "onnxruntime": "onnxruntime>=1.17"}
 GPU = {"safetensors": "safetensors>=0.4"}
+REPORT = {"matplotlib": "matplotlib>=3.8"}
 TORCH = ">=2.2"
 
 
@@ -34,10 +36,10 @@ def check_own_copy() -> None:
         )
 
 
-def ensure(gpu: bool) -> bool:
+def ensure(gpu: bool, report: bool) -> bool:
     """Install what is missing, after one question. Return whether anything was installed."""
     check_own_copy()
-    needs = missing(BASE | GPU if gpu else BASE)
+    needs = missing(BASE | (GPU if gpu else {}) | (REPORT if report else {}))
     torch = gpu and not importlib.util.find_spec("torch")
     if not needs and not torch:
         return False
@@ -50,8 +52,8 @@ def ensure(gpu: bool) -> bool:
     question = _(
         "XeLungSeg needs {names}, a download of {size}. Install now?\n\n"
         "This is asked once. No scan leaves this computer."
-    ).format(names=", ".join(names), size=_("several GB") if torch else _("about 30 MB"))
-    if not slicer.util.confirmYesNoDisplay(question, "XeLungSeg"):
+    ).format(names=", ".join(names), size=_("several GB") if torch else _("under 50 MB"))
+    if not (slicer.app.testingEnabled() or dialogs.confirm(question, _("Install"), _("Not now"))):
         raise XeLungSegError(f"Nothing was installed. This step needs {', '.join(names)}.")
     try:
         with slicer.util.WaitCursor():

@@ -49,6 +49,8 @@ class Parameters:
     model: str = "bundled"
     device: Device = Device.cpu
     motion: Motion = Motion.rigid
+    recipe: str = "threshold-60"
+    showBins: bool = False
     showUncertainty: bool = False
     showChanges: bool = False
     exportFormat: Format = Format.nifti

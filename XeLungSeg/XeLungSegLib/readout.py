@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+from pathlib import Path
 from typing import Any
 
 import qt
@@ -11,10 +11,21 @@ from slicer.i18n import tr as _
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 from XeLungSegLib import nodes, views
 from XeLungSegLib.case import Case
+from XeLungSegLib.snapshot import Snapshot
 
-MOST_SLICES = 6
+MOST_SLICES, APART_MM = 5, 9
 OF_GEOMETRY = ("no-voxel-size", "orientation-inferred", "no-sides")
 """Findings that the panel words for itself, because it has a dialog in place of options."""
+
+
+def fill_choices(selector: Any, choices: dict[str, str], current: str, other: str) -> None:
+    """Known choices, then a chosen file or folder, then an entry with no data that asks for one."""
+    items = choices | {current: choices.get(current, Path(current).name), "": other}
+    if [selector.itemData(n) for n in range(selector.count)] != list(items):
+        selector.clear()
+        for data, text in items.items():
+            selector.addItem(text, data)
+    selector.currentIndex = list(items).index(current)
 
 
 def set_text(label: Any, text: str) -> None:
@@ -26,28 +37,37 @@ class Readout:
         self.ui = ui
         self.slice_buttons = [qt.QToolButton() for _number in range(MOST_SLICES)]
         self._case: Case | None = None
+        self._ranked: list[int] = []
         for rank, button in enumerate(self.slice_buttons):
             button.toolTip = _("Go to this slice. The first is the most doubtful.")
             button.connect("clicked()", lambda rank=rank: self._jump(rank))
             ui.reviewRow.layout().insertWidget(rank + 1, button)
 
-    def show(self, case: Case | None, changes: Volume | None) -> None:
+    def show(self, case: Case | None, snapshot: Snapshot | None) -> None:
         ui, self._case = self.ui, case
         record = case.record if case else {}
         findings = [f for f in record.get("findings", []) if f["code"] not in OF_GEOMETRY]
         set_text(ui.geometryLabel, _geometry(case) if case else "")
-        set_text(ui.volumeLabel, _volumes(case, changes) if case and case.mask else "")
+        set_text(ui.volumeLabel, _volumes(snapshot) if snapshot else "")
         set_text(ui.findingsLabel, "\n".join(f"• {finding['message']}" for finding in findings))
         ui.volumeLabel.toolTip = _("Model {model}, on {device}").format(**record) if record else ""
         ui.reviewRow.visible = bool(record)
-        ranked = record.get("review_slices", [])
-        ranked = ranked[: max(math.ceil(len(ranked) / 5), 3)]
+        ranked = self._ranked = _spread_out(case) if case and record else []
         for rank, button in enumerate(self.slice_buttons):
             set_text(button, str(ranked[rank] + 1) if rank < len(ranked) else "")
 
     def _jump(self, rank: int) -> None:
         if case := self._case:
-            views.jump_to_slice(case, case.record["slice_axis"], case.record["review_slices"][rank])
+            views.jump_to_slice(case, case.record["slice_axis"], self._ranked[rank])
+
+
+def _spread_out(case: Case) -> list[int]:
+    """The most doubtful slices. Of thin ones that lie close together, one stands for the rest."""
+    step, chosen = case.image().spacing[case.record["slice_axis"]], list[int]()
+    for index in case.record["review_slices"]:
+        if all(abs(index - other) * step >= APART_MM for other in chosen):
+            chosen.append(index)
+    return chosen[:MOST_SLICES]
 
 
 def _geometry(case: Case) -> str:
@@ -61,18 +81,19 @@ def _geometry(case: Case) -> str:
     return " ".join(lines)
 
 
-def _volumes(case: Case, changes: Volume | None) -> str:
+def _volumes(snapshot: Snapshot) -> str:
+    case, sides, changes = snapshot.case, snapshot.sides, snapshot.changes
+
     def litres(volume: Volume, label: int) -> float:
         return nodes.litres(case.scan, volume.with_voxels(volume.voxels == label))
 
     if not case.provenance.knows_spacing:
         return _("No volume without the voxel size")
-    sides = case.sides()
     left, right = litres(sides, LEFT), litres(sides, RIGHT)
     text = f"{left + right:.2f} L"
     if case.provenance.has_sides:
         text += _(" (left {left:.2f}, right {right:.2f})").format(left=left, right=right)
-    if changes and changes.voxels.any():
+    if changes:
         added, removed = 1000 * litres(changes, 1), 1000 * litres(changes, 2)
         line = _("Corrected: {added:.0f} mL added, {removed:.0f} mL removed")
         text += "\n" + line.format(added=added, removed=removed)

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import numpy as np
+import qt
 import slicer
 
-from xelungseg.imaging.volume import Volume
-from XeLungSegLib import layouts, nodes
-from XeLungSegLib.case import AUTOMATIC, CHANGES, Case, masks_in
+from XeLungSegLib import layouts, nodes, overlays
+from XeLungSegLib.case import Case, masks_in
 from XeLungSegLib.nodes import Node
-
-HELPER = "XeLungSeg.Helper"
 
 
 def own_plane(scan: Node) -> str:
@@ -22,7 +20,7 @@ def show(case: Case | None, afresh: bool = False) -> None:
     """Where the views hold this case already, as in a reopened scene, they stay as they are."""
     for mask in masks_in(slicer.mrmlScene):
         mask.SetDisplayVisibility(bool(case and mask is case.mask))
-    _remove_helper("colour")
+    overlays.remove("colour")
     manager = slicer.app.layoutManager()
     if not manager:
         return
@@ -35,11 +33,14 @@ def show(case: Case | None, afresh: bool = False) -> None:
     layers = {
         layouts.GAS: (scan, None),
         layouts.PROTON: (proton, None),
-        layouts.FUSED: (proton, _coloured(scan) if proton else None),
+        layouts.FUSED: (proton, overlays.coloured(scan) if proton else None),
     }
     widgets = {name: widget for name in layers if (widget := manager.sliceWidget(name))}
     if not widgets:
         return
+    qt.QCoreApplication.sendPostedEvents(None, qt.QEvent.LayoutRequest)
+    for widget in widgets.values():  # A new view has queued a move to offset 0, for later.
+        qt.QCoreApplication.removePostedEvents(widget.sliceController(), qt.QEvent.MetaCall)
     lead = widgets[layouts.GAS]
     is_new = scan and lead.mrmlSliceCompositeNode().GetBackgroundVolumeID() != scan.GetID()
     for name, widget in widgets.items():
@@ -47,7 +48,6 @@ def show(case: Case | None, afresh: bool = False) -> None:
         background, foreground = layers[name]
         composite.SetBackgroundVolumeID(background and background.GetID())
         composite.SetForegroundVolumeID(foreground and foreground.GetID())
-        composite.SetLabelVolumeID(None)
         composite.SetForegroundOpacity(0.5)
         composite.SetDoPropagateVolumeSelection(False)
         composite.SetLinkedControl(True)
@@ -71,22 +71,15 @@ def face_surface(case: Case) -> None:
     camera = view and slicer.modules.cameras.logic().GetViewActiveCameraNode(view)
     if not (camera and case.mask):
         return
-    bounds = [0.0] * 6
-    case.mask.GetRASBounds(bounds)
-    low, high = np.array(bounds[::2]), np.array(bounds[1::2])
+    centre, size = _gas_in(case.scan)
+    distance = 2.3 * size
     view.SetBoxVisible(False)
     view.SetAxisLabelsVisible(False)
     view.SetOrientationMarkerType(view.OrientationMarkerTypeCube)
-    camera.SetFocalPoint(*(low + high) / 2)
-    camera.SetPosition(*(low + high) / 2 + [0, 2.2 * np.linalg.norm(high - low), 0])
+    camera.SetFocalPoint(*centre)
+    camera.SetPosition(*centre + [0, distance, 0])
     camera.SetViewUp(0, 0, 1)
-    camera.ResetClippingRange()
-
-
-def show_uncertainty(case: Case | None) -> None:
-    for mask in masks_in(slicer.mrmlScene):
-        if automatic := mask.GetNodeReference(AUTOMATIC):
-            automatic.SetDisplayVisibility(bool(case and mask is case.mask))
+    camera.GetCamera().SetClippingRange(0.1 * distance, 3 * distance)
 
 
 def jump_to_slice(case: Case, axis: int, index: int) -> None:
@@ -102,57 +95,6 @@ def jump_to_slice(case: Case, axis: int, index: int) -> None:
     view.JumpSliceByOffsetting(*point)
     for widget in filter(None, map(manager.sliceWidget, (layouts.PROTON, layouts.FUSED))):
         _match(widget.mrmlSliceNode(), view)
-
-
-def show_changes(case: Case | None, changes: Volume | None) -> None:
-    if case is None or changes is None:
-        _remove_helper("changes")
-        return
-    node = _helper("changes")
-    if not node:
-        node = _add_helper("changes", "vtkMRMLSegmentationNode", "Corrections")
-        node.GetDisplayNode().SetVisibility3D(False)
-        node.GetDisplayNode().SetVisibility2DOutline(False)
-    nodes.write_labels(node, CHANGES, changes, case.scan)
-
-
-def _helper(kind: str) -> Node:
-    every = slicer.util.getNodesByClass("vtkMRMLDisplayableNode")
-    return next((node for node in every if node.GetAttribute(HELPER) == kind), None)
-
-
-def _add_helper(kind: str, class_name: str, name: str) -> Node:
-    """A node that exists only for display: no list offers it, and no scene file holds it."""
-    node = getattr(slicer, class_name)()
-    node.SetName(name)
-    node.SetAttribute(HELPER, kind)
-    node.SetHideFromEditors(True)
-    node.SetSaveWithScene(False)
-    slicer.mrmlScene.AddNode(node)
-    node.CreateDefaultDisplayNodes()
-    node.GetDisplayNode().SetSaveWithScene(False)
-    return node
-
-
-def _remove_helper(kind: str) -> None:
-    if node := _helper(kind):
-        nodes.remove(node)
-
-
-def _coloured(scan: Node) -> Node:
-    """A volume has one colour table in all views, so the fused view shows a twin of the scan."""
-    twin = _add_helper("colour", "vtkMRMLScalarVolumeNode", scan.GetName())
-    twin.CopyOrientation(scan)
-    twin.SetAndObserveImageData(scan.GetImageData())
-    twin.SetAndObserveTransformNodeID(scan.GetTransformNodeID())
-    display, own = twin.GetDisplayNode(), scan.GetDisplayNode()
-    display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeGreen")
-    display.SetAutoWindowLevel(False)
-    low, high = own.GetWindowLevelMin(), own.GetWindowLevelMax()
-    display.SetWindowLevelMinMax(low, low + 0.7 * (high - low))
-    display.SetThreshold(low + 0.2 * (high - low), scan.GetImageData().GetScalarRange()[1])
-    display.SetApplyThreshold(True)
-    return twin
 
 
 def _set_window(volume: Node) -> None:
@@ -172,11 +114,22 @@ def _face(widget: Node, scan: Node) -> None:
     view.SetOrientation(own_plane(scan))
     view.RotateToVolumePlane(scan)
     logic.FitSliceToBackground()
-    voxels = np.nan_to_num(nodes.volume_of(scan).voxels[::2, ::2, ::2])
-    bright = np.argwhere(voxels >= np.quantile(voxels, 0.97))
-    centre = nodes.own_affine(scan)[:3] @ [*2 * np.rint(bright.mean(axis=0)), 1]
-    view.JumpSliceByOffsetting(*nodes.to_world(scan).TransformDoublePoint(centre))
+    centre, size = _gas_in(scan)
+    width, height, depth = view.GetFieldOfView()
+    zoom = min(size / min(width, height), 1)
+    view.SetFieldOfView(zoom * width, zoom * height, depth)
+    view.JumpSliceByCentering(*centre)
     logic.SnapSliceOffsetToIJK()
+
+
+def _gas_in(scan: Node) -> tuple[np.ndarray, float]:
+    """The middle of the signal in the world, and a width that shows the whole chest around it."""
+    volume = nodes.volume_of(scan)
+    steps = np.clip(6 // volume.spacing, 1, np.array(volume.voxels.shape) // 16 + 1).astype(int)
+    voxels = np.nan_to_num(volume.voxels[tuple(slice(None, None, step) for step in steps)])
+    bright = np.argwhere(voxels >= min(0.4 * np.quantile(voxels, 0.995), voxels.max())) * steps
+    low, high = np.quantile(bright @ volume.affine[:3, :3].T, [0.01, 0.99], axis=0)
+    return (low + high) / 2 + volume.affine[:3, 3], 1.4 * max((high - low).max(), 150)
 
 
 def _match(view: Node, lead: Node) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import qt
@@ -14,13 +13,27 @@ from slicer.ScriptedLoadableModule import ScriptedLoadableModuleWidget
 from slicer.util import VTKObservationMixin
 
 from xelungseg.errors import XeLungSegError
-from XeLungSegLib import alignment, arrivals, dialogs, dicom_seg, headers, nodes, packages, views
+from xelungseg.ventilation.recipes import RECIPES
+from XeLungSegLib import (
+    alignment,
+    arrivals,
+    dialogs,
+    dicom_seg,
+    headers,
+    nodes,
+    overlays,
+    packages,
+    views,
+)
 from XeLungSegLib.case import SCAN, Case, masks_in
 from XeLungSegLib.editor import Editor
 from XeLungSegLib.logic import XeLungSegLogic
 from XeLungSegLib.nodes import Node
 from XeLungSegLib.parameters import Format
-from XeLungSegLib.readout import Readout, set_text
+from XeLungSegLib.readout import Readout, fill_choices, set_text
+from XeLungSegLib.results import Results
+from XeLungSegLib.review import Review
+from XeLungSegLib.snapshot import Snapshot
 
 
 class _Shown(NamedTuple):
@@ -49,6 +62,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.parameters: Any = None
         self._gui_tag = None
         self._shown: _Shown | None = None
+        self._snapshot: Snapshot | None = None
+        self._labels: tuple[Any, Any] | None = None
         self._arrived: list[Node] = []
         ScriptedLoadableModuleWidget.__init__(self, parent)
 
@@ -65,7 +80,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         form.setMRMLScene(slicer.mrmlScene)
         self.editor = Editor()
         ui.editorHolder.layout().addWidget(self.editor.widget)
-        self.readout = Readout(ui)
+        self.readout, self.review = Readout(ui), Review(self)
+        self.results = Results(ui, self.refresh)
         self._refresh_soon = _timer(self.refresh)
         self._surface_soon = _timer(self._show_surface, 100)
         self._adopt_soon = _timer(self._adopt_arrivals, 100)
@@ -81,10 +97,12 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             (ui.alignButton, self._align),
             (ui.unalignButton, lambda: alignment.undo(self.parameters.proton)),
             (ui.revertButton, self._revert),
+            (ui.reportButton, self._report),
             (ui.exportButton, self._export),
         ):
-            button.connect("clicked()", lambda action=action: self._attempt(action))
+            button.connect("clicked()", lambda action=action: self.attempt(action))
         ui.modelSelector.connect("activated(int)", self._choose_model)
+        ui.recipeSelector.connect("activated(int)", self._choose_recipe)
         self.logic.changed = self.refresh
         self.logic.choose = dialogs.ask_series
         self.logic.may_replace = self._may_replace
@@ -94,6 +112,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.addObserver(scene, scene.StartImportEvent, lambda *event: self._disconnect())
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
             self.addObserver(scene, event, self._on_scene_ready)
+        self.addObserver(scene, scene.EndBatchProcessEvent, self._on_change)
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
         self.addObserver(scene, scene.NodeRemovedEvent, self._on_node_removed)
         if getattr(self.parent, "isEntered", False):  # After Reload.
@@ -101,26 +120,30 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def enter(self) -> None:
         self.editor.enter()
+        self.review.use_keys(True)
         self._connect()
         if not self.parameters.scan:
             self._arrived = list(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"))
             self._adopt_arrivals()
-        self._attempt(self.logic.warm_up)
+        self.attempt(self.logic.warm_up)
 
     def exit(self) -> None:
         self.editor.exit()
+        self.review.use_keys(False)
         self._disconnect()
 
     def cleanup(self) -> None:
         self._disconnect()
         self.removeObservers()
         self.editor.cleanup()
+        self.review.use_keys(False)
         self.logic.worker.stop()
+        self.results.worker.stop()
 
     def refresh(self) -> None:
         """Bring the views and the panel up to date with the scene and the running job."""
         self._refresh_soon.stop()
-        if not self.parameters:
+        if not self.parameters or slicer.mrmlScene.IsBatchProcessing():
             return
         error = self.logic.error
         try:
@@ -141,7 +164,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if self.parameters:
             self.parameters.disconnectGui(self._gui_tag)
             self.removeObserver(self.parameters, vtk.vtkCommand.ModifiedEvent, self._on_change)
-        self.parameters, self._shown, self._arrived = None, None, []
+        self.parameters = self._shown = self._snapshot = self._labels = None
+        self._arrived = []
 
     def _on_change(self, *event: Any) -> None:
         self._refresh_soon.start()
@@ -150,7 +174,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._disconnect()
         self.removeObservers(self._on_case_change)
         self.logic.cancel()
-        self.logic.report()
+        self.logic.announce()
         self.editor.edit(None)
         self.editor.widget.removeViewObservations()
 
@@ -215,6 +239,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             return
         self.removeObservers(self._on_case_change)
         self.editor.edit(case)
+        self._labels = None
         if not (case and case.scan.GetImageData()):
             views.show(None)
             return
@@ -224,7 +249,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         for event in (case.scan.TransformModifiedEvent, vtk.vtkCommand.ModifiedEvent):
             self.addObserver(scan, event, self._on_case_change)
         if case.mask:
-            for name in ("SourceRepresentationModified", "SegmentRemoved"):
+            for name in ("SourceRepresentationModified", "SegmentModified", "SegmentRemoved"):
                 self.addObserver(
                     case.mask, getattr(slicer.vtkSegmentation, name), self._on_case_change
                 )
@@ -234,12 +259,17 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.logic.inspect(scan)
 
     def _show_measures(self) -> None:
-        case, parameters = self.case, self.parameters
-        changes = case.changes() if case and case.automatic else None
-        self.readout.show(case, changes)
-        self.ui.revertButton.enabled = bool(changes and changes.voxels.any())
-        views.show_changes(case, changes if parameters.showChanges else None)
-        views.show_uncertainty(case if parameters.showUncertainty else None)
+        case, parameters, last = self.case, self.parameters, self._snapshot
+        now = self._snapshot = Snapshot.of(case, last) if case and case.mask else None
+        self.readout.show(case, now)
+        self.results.show(now, parameters.recipe)
+        self.ui.revertButton.enabled = bool(now and now.changes)
+        bins = self.results.bins if parameters.showBins else None
+        labels = (bins, now.changes if now and parameters.showChanges else None)
+        if labels != self._labels:
+            overlays.show_labels(case, *labels)
+        self._labels = labels
+        overlays.show_uncertainty(case if parameters.showUncertainty else None)
         self._surface_soon.start()
 
     def _show_controls(self, error: str) -> None:
@@ -255,23 +285,24 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         ui.alignRow.visible = bool(parameters.proton)
         ui.alignButton.enabled = idle and bool(case)
         ui.unalignButton.enabled = idle and bool(alignment.transform_of(parameters.proton))
-        ui.correctSection.enabled = ui.exportSection.enabled = segmented
+        ui.correctSection.enabled = ui.measuresSection.enabled = ui.exportSection.enabled = (
+            segmented
+        )
+        ui.reportButton.enabled = idle
         ui.exportButton.enabled = idle and not obstacle
         set_text(ui.exportLabel, obstacle)
         set_text(ui.outcomeLabel, logic.outcome)
         set_text(ui.errorLabel, error)
-        ui.modelSelector.clear()
-        ui.modelSelector.addItem(_("Bundled"), "bundled")
-        if parameters.model != "bundled":
-            ui.modelSelector.addItem(Path(parameters.model).name, parameters.model)
-            ui.modelSelector.currentIndex = 1
-        ui.modelSelector.addItem(_("Choose a model folder…"), "")
+        models, known = {"bundled": _("Bundled")}, {name: name for name in RECIPES}
+        fill_choices(ui.modelSelector, models, parameters.model, _("Choose a model folder…"))
+        fill_choices(ui.recipeSelector, known, parameters.recipe, _("Choose a recipe file…"))
+        self.review.show()
 
     def _show_surface(self) -> None:
         if self.case:
             views.show_surface(self.case)
 
-    def _attempt(self, action: Callable[[], None]) -> None:
+    def attempt(self, action: Callable[[], None]) -> None:
         try:
             action()
         except XeLungSegError as error:
@@ -283,6 +314,17 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.parameters.model = model or self.parameters.model
         self.refresh()
 
+    def _choose_recipe(self, index: int) -> None:
+        recipe = self.ui.recipeSelector.itemData(index) or dialogs.ask_file(_("Recipe"), [".json"])
+        self.parameters.recipe = recipe or self.parameters.recipe
+        self.results.worker.stop()
+        self.refresh()
+
+    def _report(self) -> None:
+        if self.case and (path := dialogs.ask_save_path(self.case, "report", "PDF", ".pdf")):
+            reader = self.ui.readerEdit.text.strip()
+            self.logic.report(self.case.scan, path, self.parameters.recipe, reader)
+
     def _open(self, path: str) -> None:
         if path:
             self.logic.open(path)
@@ -292,7 +334,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             headers.tell(self.case, *answer)
             self.editor.edit(None)  # Its undo history lies on the old grid.
             self._shown = self._shown and self._shown._replace(grid=None)
-            self.logic.report(outcome=_("Segment again to use this.") if self.case.mask else "")
+            self.logic.announce(outcome=_("Segment again to use this.") if self.case.mask else "")
 
     def _import(self) -> None:
         if self.case and (path := dialogs.ask_file(_("Mask"))):
@@ -318,5 +360,5 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _export(self) -> None:
         case, chosen = self.case, self.parameters.exportFormat
-        if case and (path := dialogs.ask_export_path(case, chosen)):
+        if case and (path := dialogs.ask_save_path(case, "mask", chosen.text, chosen.suffix)):
             self.logic.export(case.scan, path, chosen.labels, chosen.profile)

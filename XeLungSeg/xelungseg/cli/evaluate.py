@@ -12,7 +12,7 @@ from tqdm import tqdm
 from xelungseg.learning.cases import find_cases
 from xelungseg.learning.evaluation import evaluate
 from xelungseg.segmentation.segmenter import Segmenter
-from xelungseg.ventilation.measures import DEFAULT_RECIPE
+from xelungseg.ventilation import recipes
 
 COLUMNS = {
     "Dice": ("dice", "mean_dice", 3),
@@ -33,10 +33,10 @@ def run(options: Namespace) -> int:
     if segmenters[0].fallback:
         print(f"Note: {segmenters[0].fallback.message}", file=sys.stderr)
     if options.json:
-        print(json.dumps({"recipe": DEFAULT_RECIPE, "methods": results}))
+        print(json.dumps({"recipe": recipes.DEFAULT, "methods": results}))
     else:
         print("\n\n".join(map(_table, results)))
-        print(f"\nVDP error is in points, under recipe {DEFAULT_RECIPE}.")
+        print(f"\nVDP error is in points, under recipe {recipes.DEFAULT}.")
     return 0
 
 

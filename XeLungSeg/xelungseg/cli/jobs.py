@@ -11,15 +11,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from xelungseg.cli import study_jobs
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import atomic, files, masks
 from xelungseg.imaging.provenance import Provenance
 from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.segments import Labels
 from xelungseg.imaging.volume import Volume
+from xelungseg.measurement import measured
 from xelungseg.segmentation.checks import check_placed, check_scan
 from xelungseg.segmentation.model import Model
 from xelungseg.segmentation.placement import placed
+from xelungseg.ventilation import recipes
+from xelungseg.ventilation.measures import measures_of
 
 if TYPE_CHECKING:
     from xelungseg.imaging.registration import Kind
@@ -27,8 +31,6 @@ if TYPE_CHECKING:
     from xelungseg.segmentation.segmenter import Segmenter
 
 Result = dict[str, Any]
-UNCERTAIN = 0.4
-"""The doubt at which the cavity's probability lies between 0.2 and 0.8."""
 
 
 def segmenter(model: str, device: str) -> Segmenter:
@@ -94,17 +96,19 @@ def _upright(scan: Scan, series: str | None = None) -> Result:
     return {"scan": scan, "provenance": Provenance.of(scan, series, has_sides).to_json()}
 
 
-def _segmented(scan: Volume, name: str, provenance: str, model: str, device: str) -> Segmentation:
-    known, seen = Provenance.from_json(provenance), files.read(scan, name)
+def _as_known(scan: Volume, name: str, known: Provenance) -> Scan:
+    seen = files.read(scan, name)
     check_placed(seen)
-    seen = replace(seen, knows_spacing=known.knows_spacing, knows_axes=known.knows_axes)
-    return segmenter(model, device)(seen)
+    return replace(seen, knows_spacing=known.knows_spacing, knows_axes=known.knows_axes)
+
+
+def _segmented(scan: Volume, name: str, provenance: str, model: str, device: str) -> Segmentation:
+    return segmenter(model, device)(_as_known(scan, name, Provenance.from_json(provenance)))
 
 
 def segment(scan: Volume, name: str, provenance: str, model: str, device: str) -> Result:
     result = _segmented(scan, name, provenance, model, device)
-    uncertain = scan.with_voxels(result.uncertainty.voxels > UNCERTAIN)
-    return {"sides": result.sides, "uncertain": uncertain, **result.summary()}
+    return {"sides": result.sides, "uncertain": result.uncertain, **result.summary()}
 
 
 def align(
@@ -130,6 +134,31 @@ def export(
     return {}
 
 
+def measure(scan: Volume, sides: Volume, recipe: str, has_sides: bool) -> Result:
+    return measures_of(
+        files.read(scan), sides.voxels, recipes.find(recipe), False, has_sides
+    ).parts()
+
+
+def report(
+    scan: Volume,
+    name: str,
+    provenance: str,
+    sides: Volume,
+    origin: str,
+    recipe: str,
+    reader: str,
+    path: str,
+    proton: Volume | None = None,
+) -> Result:
+    known = Provenance.from_json(provenance)
+    seen, lungs = _as_known(scan, name, known), scan.with_voxels(sides.voxels)
+    measurement = measured(seen, lungs, known.has_sides, recipes.find(recipe), origin)
+    measurement.write_report(Path(path), proton and files.read(proton), reader)
+    return {}
+
+
 JOBS: dict[str, Callable[..., Result]] = {
-    job.__name__: job for job in (sample, open_file, inspect, segment, align, import_mask, export)
-}
+    job.__name__: job
+    for job in (sample, open_file, inspect, segment, align, import_mask, export, measure, report)
+} | {"review": study_jobs.review, "open_case": study_jobs.open_case}

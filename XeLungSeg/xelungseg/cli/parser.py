@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from xelungseg.learning.recipe import PRESETS
+from xelungseg.ventilation import recipes
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,7 +53,11 @@ def make_parser() -> argparse.ArgumentParser:
 
     segment = command("segment", "Write the thoracic cavity mask of each scan.")
     segment.add_argument(
-        "scans", type=Path, nargs="+", metavar="SCAN", help="an image file, or a DICOM folder"
+        "scans",
+        type=Path,
+        nargs="+",
+        metavar="SCAN",
+        help="an image file, a DICOM folder, or a folder tree of them",
     )
     output(segment, "OUT", "the mask's file for one scan; a folder for several")
     segment.add_argument(
@@ -74,6 +79,34 @@ def make_parser() -> argparse.ArgumentParser:
         "--overwrite", action="store_true", help="replace masks even if they were edited"
     )
 
+    segment.add_argument("--picture", action="store_true", help="write a PNG of each outline too")
+    segment.add_argument(
+        "--study", type=Path, metavar="DIR", help="queue each scan for review there"
+    )
+
+    measure = command("measure", "Give lung volume, VDP and the other measures within a mask.")
+    add = command("add", "Add a scan and its corrected mask to a study.")
+    add.add_argument("study", type=Path, metavar="STUDY", help="a study, or a new folder for one")
+    add.add_argument("--subject", required=True, metavar="ID", help="not the patient's name")
+    add.add_argument("--model", default="bundled", metavar="M", help="for the automatic mask")
+    measure.add_argument("--report", type=Path, metavar="FILE.pdf", help="write a one-page report")
+    for each in (measure, add):
+        each.add_argument("scan", type=Path, metavar="SCAN", help="an image file or a DICOM folder")
+        each.add_argument("mask", type=Path, metavar="MASK", help="a mask on the scan's grid")
+        each.add_argument("--proton", type=Path, metavar="FILE", help="the 1H scan")
+        each.add_argument("--reader", default="", metavar="NAME", help="who checked the mask")
+    for each in (segment, measure):
+        each.add_argument(
+            "--recipe",
+            default=recipes.DEFAULT,
+            metavar="NAME",
+            help=f"{', '.join(recipes.RECIPES)}, or a JSON file (default: {recipes.DEFAULT})",
+        )
+
+    audit = command("audit", "Write a study's reviews, with Dice and VDP before and after each.")
+    audit.add_argument("study", type=Path, metavar="STUDY", help="a study's folder")
+    output(audit, "FILE.csv", "the table to write")
+
     simulate = command("simulate", "Simulate ventilation scans and their masks on lung shapes.")
     simulate.add_argument("shapes", type=Path, metavar="SHAPES", help="a folder of lung label maps")
     output(simulate, "DIR", "a new folder for images/, masks/ and cases.csv")
@@ -87,7 +120,9 @@ def make_parser() -> argparse.ArgumentParser:
     )
 
     train = command("train", "Train a model on lung shapes, or on scans with masks.")
-    train.add_argument("data", type=Path, metavar="DATA", help="lung shapes, or images/ and masks/")
+    train.add_argument(
+        "data", type=Path, metavar="DATA", help="lung shapes, a study, or images/ and masks/"
+    )
     output(train, "MODEL", "a new folder for the model")
     train.add_argument(
         "--from", dest="start", metavar="MODEL", help="start from a model folder, or `bundled`"
@@ -105,13 +140,13 @@ def make_parser() -> argparse.ArgumentParser:
 
     evaluate = command("evaluate", "Score models and a threshold baseline against reference masks.")
     evaluate.add_argument(
-        "data", type=Path, metavar="DATA", help="a folder with images/ and masks/"
+        "data", type=Path, metavar="DATA", help="a study, or a folder with images/ and masks/"
     )
     evaluate.add_argument(
         "--model", action="append", metavar="M", help="may be repeated (default: bundled)"
     )
 
-    for each in (segment,):
+    for each in (segment, measure, add):
         each.add_argument(
             "--spacing",
             type=float,
@@ -129,7 +164,7 @@ def make_parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto"
         )
-    for each in (segment, evaluate):
+    for each in (segment, measure, evaluate):
         each.add_argument(
             "--json", action="store_true", help="print one JSON object, and nothing else"
         )

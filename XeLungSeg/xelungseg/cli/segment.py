@@ -3,83 +3,97 @@
 from __future__ import annotations
 
 import json
-import os
 import sys
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from xelungseg.cli.table import write_csv
-from xelungseg.errors import XeLungSegError
-from xelungseg.imaging import atomic, files
+from xelungseg.imaging import files
+from xelungseg.measurement import measure, proton_for
+from xelungseg.segmentation.checks import check_placed
 from xelungseg.segmentation.segmenter import Segmenter
+from xelungseg.study.folder import Study
+from xelungseg.ventilation import montage, recipes
+from xelungseg.ventilation.measures import Measures, measures_of
 
-TABLE = "segmentations.csv"
-COLUMNS = ("scan", "mask", "volume_l", "left_l", "right_l", "findings", "model", "error")
+Row = dict[str, Any]
 
 
 def run(options: Namespace) -> int:
-    if len(options.scans) > 1 or options.output.is_dir():
-        return _run_several(options)
+    names_a_file = options.output.name.lower().endswith((*files.SUFFIXES, ".mat"))
+    is_tree = options.scans[0].is_dir() and not names_a_file
+    if len(options.scans) > 1 or options.output.is_dir() or is_tree:
+        from xelungseg.cli import cohort
+
+        return cohort.run(options)
     if not options.profile:
         files.suffix_of(options.output)
-    segmenter = Segmenter(options.model, options.device)
-    row = _segment(segmenter, options.scans[0], options.output, options)
+    [scan], mask = options.scans, options.output
+    row = {
+        "scan": str(scan),
+        "mask": str(mask),
+        **Job(options).segment(scan, mask, files.stem_of(scan)),
+    }
     if options.json:
         print(json.dumps(row))
     else:
         size = "volume unknown" if row["volume_l"] is None else f"{row['volume_l']:.2f} L"
         if row["left_l"] is not None:
             size += f" (left {row['left_l']:.2f}, right {row['right_l']:.2f})"
-        print(f"{row['mask']}: {size}")
+        print(f"{mask}: {size}, VDP {row['vdp_percent']:.1f}% ({row['recipe']})")
     for finding in row["findings"]:
         print(f"Note: {finding['message']}", file=sys.stderr)
     return 0
 
 
-def _segment(segmenter: Segmenter, scan: Path, mask: Path, options: Namespace) -> dict[str, Any]:
-    result = segmenter(scan, spacing=options.spacing, axes=options.axes, series=options.series)
-    result.save(mask, options.labels, options.overwrite, options.profile)
-    return {"scan": str(scan), "mask": str(mask), **result.summary()}
+class Job:
+    """What the options ask for each scan."""
 
+    def __init__(self, options: Namespace) -> None:
+        self.options = options
+        self.recipe = recipes.find(options.recipe)
+        self.segmenter = Segmenter(options.model, options.device)
+        self.study = Study.open(options.study, create=True) if options.study else None
+        self.study_identity = self.study and self.study.pseudonym("")
+        self._told = {name: getattr(options, name) for name in ("spacing", "axes", "series")}
 
-def _run_several(options: Namespace) -> int:
-    from tqdm import tqdm
+    def picture_of(self, mask: Path) -> Path:
+        return mask.with_name(f"{mask.name}.png")
 
-    folder = options.output
-    if folder.name.lower().endswith(files.SUFFIXES) or folder.is_file():
-        raise XeLungSegError(
-            f"Several scans need a folder for their masks, not {folder}. Name a folder."
+    def segment(self, scan: Path, mask: Path, subject: str) -> Row:
+        options, result = self.options, self.segmenter(scan, **self._told)
+        if self.study:
+            check_placed(result.scan)
+        known = result.scan.knows_spacing, result.has_sides
+        row = result.summary() | _row(
+            measures_of(result.scan, result.sides.voxels, self.recipe, *known)
         )
-    masks = _mask_paths(options.scans, folder)
-    atomic.protect_inputs([*masks.values(), folder / TABLE], options.scans)
-    segmenter = Segmenter(options.model, options.device)
-    rows = []
-    for scan, mask in tqdm(masks.items(), unit="scan", disable=None):
-        try:
-            rows.append(_segment(segmenter, scan, mask, options))
-        except XeLungSegError as error:
-            rows.append({"scan": str(scan), "findings": [], "error": str(error)})
-    write_csv(
-        folder / TABLE,
-        COLUMNS,
-        [row | {"findings": " ".join(f["message"] for f in row["findings"])} for row in rows],
-    )
-    errors = [row["error"] for row in rows if "error" in row]
-    if options.json:
-        print(json.dumps({"table": str(folder / TABLE), "scans": rows}))
-    else:
-        noted = sum(bool(row["findings"]) for row in rows)
-        print(f"{folder / TABLE}: {len(rows) - len(errors)} masks, {noted} with findings")
-    if errors:
-        raise XeLungSegError(
-            f"{len(errors)} of {len(rows)} scans failed; {TABLE} lists them. First: {errors[0]}"
-        )
-    return 0
+        result.save(mask, options.labels, options.overwrite, options.profile)
+        if options.picture:
+            montage.write_picture(
+                result.scan, result.sides, result.has_sides, self.picture_of(mask)
+            )
+        if self.study:
+            subject = subject if subject.startswith("sub-") else self.study.pseudonym(subject)
+            row["case"] = self.study.add(result, subject, proton_for(result.scan, None)).id
+        return row
+
+    def measure_kept(self, scan: Path, mask: Path) -> Row:
+        """The row of a mask that someone has corrected."""
+        result = measure(scan, mask, self.options.recipe, **self._told)
+        measures = result.measures
+        if self.options.picture:
+            has_sides = bool(measures.left or measures.right)
+            montage.write_picture(result.scan, result.sides, has_sides, self.picture_of(mask))
+        regions = {"volume_l": measures.both, "left_l": measures.left, "right_l": measures.right}
+        row = {name: _rounded(r.volume_l if r else None, 4) for name, r in regions.items()}
+        return {**row, "findings": result.summary()["findings"], **_row(measures)}
 
 
-def _mask_paths(scans: list[Path], folder: Path) -> dict[Path, Path]:
-    """Each mask is named as its scan, in the sub-folders that tell the scans apart."""
-    full = {scan: Path(os.path.normpath(scan.absolute())) for scan in scans}
-    root = os.path.commonpath([path.parent for path in full.values()])
-    return {scan: folder / path.relative_to(root) for scan, path in full.items()}
+def _row(measures: Measures) -> Row:
+    vdp, snr = round(measures.vdp_percent, 3), _rounded(measures.snr, 1)
+    return {"recipe": measures.recipe, "vdp_percent": vdp, "snr": snr}
+
+
+def _rounded(value: float | None, digits: int) -> float | None:
+    return None if value is None else round(value, digits)

@@ -27,6 +27,8 @@ SUFFIXES = (*NIFTI, ".nrrd", ".nhdr", ".mha", ".mhd")
 """The formats that are written as well as read."""
 ANALYZE = (".hdr", ".img", ".hdr.gz", ".img.gz")
 READ_SUFFIXES = (*SUFFIXES, *ANALYZE, ".mat")
+LISTED_SUFFIXES = (*SUFFIXES, ".hdr", ".hdr.gz", ".mat")
+"""One for each image, so not those of a pair's second file."""
 REVIEWED = "reviewed"
 
 
@@ -51,7 +53,7 @@ def images_in(folder: Path) -> list[Path]:
     return sorted(
         path
         for path in folder.rglob("*")
-        if path.name.lower().endswith((*SUFFIXES, ".hdr", ".hdr.gz", ".mat"))
+        if path.name.lower().endswith(LISTED_SUFFIXES)
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     )
 
@@ -135,18 +137,22 @@ def write(
             itk.write(volume, temporary, stamp, fields)
 
 
-def protect_edits(path: Path) -> None:
-    """Refuse to go on if the path holds anything but a file of ours, as we wrote it."""
+def may_hold_edits(path: Path) -> bool:
+    """Whether the path holds anything but a file of ours, as we wrote it."""
     if not path.exists() or path.stat().st_size == 0:
-        return
+        return False
     with suppress(XeLungSegError):
         existing = load(path, is_mask=True)
-        if existing.stamp == stamp_of(existing.voxels):
-            return
-    raise XeLungSegError(
-        f"{path} has been edited or comes from elsewhere, and may hold corrections. "
-        "Choose another name, or move it away."
-    )
+        return existing.stamp != stamp_of(existing.voxels)
+    return True
+
+
+def protect_edits(path: Path) -> None:
+    if may_hold_edits(path):
+        raise XeLungSegError(
+            f"{path} has been edited or comes from elsewhere, and may hold corrections. "
+            "Choose another name, or move it away."
+        )
 
 
 def stamp_of(voxels: np.ndarray) -> str:

@@ -7,6 +7,7 @@ import os
 import re
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product, takewhile
@@ -19,6 +20,7 @@ from xelungseg.imaging.scan import Scan, check_size
 from xelungseg.imaging.volume import LPS_TO_RAS, Volume
 
 STAMP_KEY = "XeLungSegStamp"
+_STANDARD_ERROR = threading.Lock()
 
 
 def to_volume(image: sitk.Image) -> Volume:
@@ -113,7 +115,7 @@ def _is_nrrd(path: Path) -> bool:
 def _as_os_error() -> Iterator[None]:
     """Turn ITK's failures, which MetaImage prints straight to standard error, into one line."""
     sys.stderr.flush()
-    with tempfile.TemporaryFile() as printed:
+    with _STANDARD_ERROR, tempfile.TemporaryFile() as printed:
         standard_error = os.dup(2)
         os.dup2(printed.fileno(), 2)
         try:

@@ -12,7 +12,7 @@ from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files, profiles
 from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.segments import Labels
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume, has_true_sides
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box, has_true_sides
 
 OTHER_ORGAN = re.compile(r"airway|trachea|bronch|vessel|heart", re.IGNORECASE)
 LUNG = re.compile(r"lung|lobe|cavity|39607008", re.IGNORECASE)
@@ -67,10 +67,13 @@ def with_sides(mask: Volume, sides: Volume) -> Volume:
 
     if mask.voxels.max() == RIGHT:
         return mask
+    box = bounding_box(mask.voxels + sides.voxels)
+    known, voxels = sides.voxels[box], np.zeros(mask.voxels.shape, np.uint8)
     nearest = ndimage.distance_transform_edt(
-        sides.voxels == 0, sides.spacing, return_distances=False, return_indices=True
+        known == 0, sides.spacing, return_distances=False, return_indices=True
     )
-    return mask.with_voxels(sides.voxels[tuple(nearest)] * (mask.voxels > 0))
+    voxels[box] = known[tuple(nearest)] * (mask.voxels[box] > 0)
+    return mask.with_voxels(voxels)
 
 
 def _labels(name: str, voxels: np.ndarray) -> np.ndarray:

@@ -114,6 +114,12 @@ def has_true_sides(sides: Volume) -> bool:
     return bool(left < right)
 
 
+def dice(a: np.ndarray, b: np.ndarray) -> float:
+    """Of the non-zero voxels. Two empty masks agree."""
+    total = int(np.count_nonzero(a) + np.count_nonzero(b))
+    return 2 * int(np.count_nonzero((a > 0) & (b > 0))) / total if total else 1.0
+
+
 def bounding_box(voxels: np.ndarray) -> tuple[slice, ...]:
     """The smallest box that holds every non-zero voxel. There must be one."""
     plane = np.asarray(voxels.any(axis=0))

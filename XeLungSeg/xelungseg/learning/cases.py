@@ -1,4 +1,4 @@
-"""A plain data folder: `images/` and `masks/` with files of the same names."""
+"""Scans with reference masks: a study's reviewed cases, or `images/` and `masks/`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from xelungseg.imaging.masks import read_mask
 from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.volume import Volume
 from xelungseg.segmentation.checks import check_placed, check_scan
+from xelungseg.simulation.shapes import is_held_back
+from xelungseg.study.folder import ACCEPTED, EDITED, Study
 
 
 @dataclass(frozen=True)
@@ -19,12 +21,8 @@ class Case:
     name: str
     image: Path
     mask: Path
-
-    @property
-    def subject(self) -> str:
-        """A leading `sub-<id>`, or else the whole name."""
-        match = re.match(r"sub-[^_.]+", self.image.name)
-        return match[0] if match else self.name
+    subject: str
+    is_held_back: bool
 
     def read(self) -> tuple[Scan, Volume]:
         scan = files.read(self.image)
@@ -34,10 +32,12 @@ class Case:
 
 
 def has_cases(folder: Path) -> bool:
-    return (folder / "images").is_dir() or (folder / "masks").is_dir()
+    return Study.exists(folder) or (folder / "images").is_dir() or (folder / "masks").is_dir()
 
 
 def find_cases(folder: Path) -> list[Case]:
+    if Study.exists(folder):
+        return _reviewed(Study.open(folder))
     images, masks = (_by_name(folder / part) for part in ("images", "masks"))
     for name in sorted(images.keys() ^ masks.keys()):
         path, lacking = (images[name], "masks") if name in images else (masks[name], "images")
@@ -48,7 +48,23 @@ def find_cases(folder: Path) -> list[Case]:
         raise XeLungSegError(
             f"No cases in {folder}. It needs images/ and masks/ that hold files of the same names."
         )
-    return [Case(name, image, masks[name]) for name, image in images.items()]
+    cases = []
+    for name, image in images.items():
+        subject = match[0] if (match := re.match(r"sub-[^_.]+", image.name)) else name
+        cases.append(Case(name, image, masks[name], subject, is_held_back(subject)))
+    return cases
+
+
+def _reviewed(study: Study) -> list[Case]:
+    cases = []
+    for case in sorted(study.cases(), key=lambda case: case.id):
+        if case.status in (ACCEPTED, EDITED):
+            subject = case.record["subject"].casefold()
+            held_back = study.is_held_back(subject)
+            cases.append(Case(case.id, case.file("scan"), case.mask_file, subject, held_back))
+    if not cases:
+        raise XeLungSegError(f"{study.folder} has no accepted case. Review its cases first.")
+    return cases
 
 
 def _by_name(folder: Path) -> dict[str, Path]:

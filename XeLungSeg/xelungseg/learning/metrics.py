@@ -5,15 +5,10 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from xelungseg.imaging.volume import Volume, bounding_box
+from xelungseg.imaging.volume import Volume, bounding_box, dice
 from xelungseg.ventilation.measures import vdp_percent
 
 DEFECT_LEVEL = 0.3
-
-
-def dice(a: np.ndarray, b: np.ndarray) -> float:
-    """Of the non-zero voxels. At least one mask must have some."""
-    return 2 * np.count_nonzero((a > 0) & (b > 0)) / (np.count_nonzero(a) + np.count_nonzero(b))
 
 
 def score(scan: Volume, mask: np.ndarray, reference: np.ndarray) -> dict[str, float | None]:
@@ -21,12 +16,12 @@ def score(scan: Volume, mask: np.ndarray, reference: np.ndarray) -> dict[str, fl
     mask, reference = mask > 0, reference > 0
     signal = scan.voxels[reference]
     defect = signal < DEFECT_LEVEL * signal.mean(dtype=np.float64)
-    found = mask.any()
+    found, lit = mask.any(), scan.voxels[mask].sum() > 0 and signal.sum() > 0
     return {
         "dice": dice(mask, reference),
         "surface_distance_mm": surface_distance(mask, reference, scan.spacing) if found else None,
         "volume_error_percent": 100 * (np.count_nonzero(mask) / np.count_nonzero(reference) - 1),
-        "vdp_error_points": vdp_percent(scan.voxels[mask]) - vdp_percent(signal) if found else None,
+        "vdp_error_points": vdp_percent(scan, mask) - vdp_percent(scan, reference) if lit else None,
         "defect_recall": float(mask[reference][defect].mean()) if defect.any() else None,
     }
 

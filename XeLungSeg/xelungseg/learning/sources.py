@@ -46,9 +46,12 @@ class SimulatedScans:
         paths = shapes.find_shapes(folder)
         loaded = [shapes.read_shape(path) for path in paths]
         names = [stem_of(path) for path in paths]
-        self._training, self._held_back = _split(loaded, names)
+        held = list(map(shapes.is_held_back, names))
+        self._training, self._held_back = _split(loaded, held)
         self._subject = lru_cache(4 * self.SUBJECTS_IN_TURN)(self._make_subject)
-        self.description = _describe("scans simulated on lung shapes", names, paths)
+        self.description = _describe(
+            "scans simulated on lung shapes", dict(zip(names, held, strict=True)), paths
+        )
 
     def draw(self, number: int) -> Pair:
         turn, place = divmod(number, 2 * self.SUBJECTS_IN_TURN)
@@ -75,8 +78,8 @@ class StoredScans:
         pairs = [
             (scan.in_ras_order(), mask.in_ras_order()) for scan, mask in (c.read() for c in cases)
         ]
-        subjects = [case.subject for case in cases]
-        self._training, self._held_back = _split(pairs, subjects)
+        subjects = {case.subject: case.is_held_back for case in cases}
+        self._training, self._held_back = _split(pairs, [case.is_held_back for case in cases])
         paths = [path for case in cases for path in (case.image, case.mask)]
         self.description = _describe("stored scans and masks", subjects, paths)
 
@@ -89,9 +92,9 @@ class StoredScans:
         return self._held_back
 
 
-def _split(items: list[Any], names: list[str]) -> tuple[list[Any], list[Any]]:
+def _split(items: list[Any], is_held_back: list[bool]) -> tuple[list[Any], list[Any]]:
     training, held_back = (
-        [item for item, name in zip(items, names, strict=True) if shapes.is_held_back(name) == held]
+        [item for item, own in zip(items, is_held_back, strict=True) if own == held]
         for held in (False, True)
     )
     if not training:
@@ -99,15 +102,15 @@ def _split(items: list[Any], names: list[str]) -> tuple[list[Any], list[Any]]:
     return training, held_back
 
 
-def _describe(kind: str, names: list[str], paths: list[Path]) -> dict[str, Any]:
+def _describe(kind: str, subjects: dict[str, bool], paths: list[Path]) -> dict[str, Any]:
     """Counts and a checksum. Names stay out, because a model travels and they may be patients'."""
     digest = hashlib.sha256()
     for path in paths:
         digest.update(path.read_bytes())
-    held_back = sum(map(shapes.is_held_back, set(names)))
+    held_back = sum(subjects.values())
     return {
         "kind": kind,
-        "training_subjects": len(set(names)) - held_back,
+        "training_subjects": len(subjects) - held_back,
         "held_back_subjects": held_back,
         "sha256": digest.hexdigest(),
     }

@@ -15,12 +15,12 @@ import torch
 from safetensors.torch import save
 
 from xelungseg.errors import XeLungSegError
+from xelungseg.imaging.volume import dice
 from xelungseg.learning import checkpoint
 from xelungseg.learning.checkpoint import Run
 from xelungseg.learning.examples import batches, random_crop
 from xelungseg.learning.graph import export_graph
 from xelungseg.learning.losses import total_loss
-from xelungseg.learning.metrics import dice
 from xelungseg.learning.optimiser import make_optimisers
 from xelungseg.learning.recipe import Recipe
 from xelungseg.learning.sources import Pair, Source

@@ -48,6 +48,11 @@ class Segmentation:
         return self._on_scan(self.prediction.doubt().voxels)
 
     @property
+    def uncertain(self) -> Volume:
+        """1 where the cavity's probability lies between 0.2 and 0.8."""
+        return self._on_scan((self.uncertainty.voxels > 0.4).view(np.uint8))
+
+    @property
     def review_slices(self) -> list[int]:
         """Indices along the scan's `slice_axis`, the slice with the most doubt first."""
         others = tuple({0, 1, 2} - {self.scan.slice_axis})

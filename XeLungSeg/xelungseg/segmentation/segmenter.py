@@ -94,9 +94,9 @@ def segment(
     series: str | None = None,
 ) -> Segmentation:
     """Segment a path or a SimpleITK image with the bundled model, which stays loaded."""
-    return _bundled()(scan, spacing=spacing, axes=axes, series=series)
+    return bundled()(scan, spacing=spacing, axes=axes, series=series)
 
 
 @cache
-def _bundled() -> Segmenter:
+def bundled() -> Segmenter:
     return Segmenter()

@@ -10,27 +10,29 @@ from xelungseg.imaging import separable
 from xelungseg.imaging.volume import Volume
 
 SAMPLING_MM = 7
+BODY_CONTRAST, BODY_SPREAD_MM, BODY_MIDLINE, BODY_HOLES = 3, 55, 0.4, 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
     signal: np.ndarray
-    """Smoothed, with the scan's maximum at 1."""
+    """In RAS order, smoothed, with the scan's maximum at 1."""
     inside: np.ndarray
-    background: np.ndarray
-    """Outside the mask, and not padding."""
+    measured: np.ndarray
+    """Not padding."""
     nearness: np.ndarray
     """The mask, blurred: about 0.5 at its edge, and under 0.02 from 16 mm out."""
     spacing: np.ndarray
 
     @classmethod
     def of(cls, scan: Volume, sides: Volume) -> Survey:
+        scan, sides = scan.in_ras_order(), sides.in_ras_order()
         strides = np.maximum(SAMPLING_MM // scan.spacing, 1).astype(int)
         sparse, spacing = tuple(slice(None, None, n) for n in strides), strides * scan.spacing
         signal, inside = scan.voxels[sparse] / scan.voxels.max(), sides.voxels[sparse] > 0
         smooth = separable.blur(signal, list(SAMPLING_MM / spacing))
         nearness = separable.blur(inside, list(8 / spacing))
-        return cls(smooth, inside, ~inside & (signal != 0), nearness, spacing)
+        return cls(smooth, inside, signal != 0, nearness, spacing)
 
     @property
     def bright(self) -> float:
@@ -38,15 +40,38 @@ class Survey:
 
     @property
     def dark(self) -> float:
-        return (
-            float(np.quantile(self.signal[self.background], 0.25)) if self.background.any() else 0
-        )
+        background = self.signal[self.measured & ~self.inside]
+        return float(np.quantile(background, 0.25)) if background.size else 0
 
     @property
     def stray_share(self) -> float:
         """The volume of bright signal well clear of the mask, as a share of the mask's."""
         is_bright = self.signal > (self.bright + self.dark) / 2
         return float(np.count_nonzero(is_bright & (self.nearness < 0.02)) / self.inside.sum())
+
+    @property
+    def shows_a_body(self) -> bool:
+        """Whether signal runs unbroken across the midline and closes around large dark spaces.
+
+        The mask plays no part, because what the network makes of a 1H scan is anyone's guess.
+        """
+        floor = np.quantile(self.signal[self.measured], 0.1)
+        level = np.median(self.signal[self.signal >= self.signal.mean()])
+        bright = self.signal > (floor + level) / 2
+        if level < BODY_CONTRAST * floor or not bright.any():
+            return False
+        profile, places = bright.sum(axis=(1, 2)), np.arange(len(bright))
+        offsets = np.abs(places - np.average(places, weights=profile))
+        spread = np.sqrt(np.average(offsets**2, weights=profile))
+        midline = profile[offsets <= 0.4 * spread + 0.5].min() / profile.max()
+        enclosed = ~bright
+        for axis in (0, 2):
+            enclosed &= np.logical_or.accumulate(bright, axis)
+            enclosed &= np.flip(np.logical_or.accumulate(np.flip(bright, axis), axis), axis)
+        is_wide = spread * self.spacing[0] > BODY_SPREAD_MM
+        return bool(
+            is_wide and midline > BODY_MIDLINE and enclosed.sum() > BODY_HOLES * bright.sum()
+        )
 
     @property
     def unlit_share(self) -> float:

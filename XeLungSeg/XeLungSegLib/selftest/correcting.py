@@ -1,76 +1,23 @@
-"""The self-test: the real panel and the bundled model, used as a reader uses them."""
+"""From a scan to an exported, corrected mask."""
 
 from __future__ import annotations
 
 import os
 import signal
-import tempfile
 from pathlib import Path
-from typing import Any
 
-import ctk
 import numpy as np
-import qt
 import slicer
-from slicer.ScriptedLoadableModule import ScriptedLoadableModuleTest
 
-from xelungseg.imaging import files, geometry
+from xelungseg.imaging import files
 from xelungseg.imaging.volume import Volume, has_true_sides
 from XeLungSegLib import layouts, nodes
 from XeLungSegLib.parameters import Format
-from XeLungSegLib.user import User, answering, naming, no, pause, wait_until, yes
+from XeLungSegLib.selftest.base import PanelTest, view
+from XeLungSegLib.selftest.user import answering, no, pause, wait_until, yes
 
 
-def _view(name: str) -> Any:
-    return slicer.app.layoutManager().sliceWidget(name)
-
-
-def _logged_errors() -> list[str]:
-    log = slicer.app.errorLogModel()
-    serious = (ctk.ctkErrorLogLevel.Error, ctk.ctkErrorLogLevel.Critical)
-    rows = (row for row in range(log.logEntryCount()) if log.logEntryLevel(row) in serious)
-    return [log.logEntryDescription(row) for row in rows]
-
-
-class XeLungSegTest(ScriptedLoadableModuleTest):
-    def setUp(self) -> None:
-        slicer.mrmlScene.Clear()
-        pause(0.1)
-        self.earlier_errors = len(_logged_errors())
-        self.temporary = tempfile.TemporaryDirectory(suffix=" é")
-        self.folder = Path(self.temporary.name)
-        self.user = User()
-        self.ui = self.user.ui
-        self.user.click(self.ui.sampleButton)
-
-    def tearDown(self) -> None:
-        slicer.mrmlScene.Clear()
-        pause()
-        self.temporary.cleanup()
-        self.assertEqual(_logged_errors()[self.earlier_errors :], [])
-
-    def segmented(self) -> np.ndarray:
-        self.user.click(self.ui.segmentButton)
-        return self.sides()
-
-    def sides(self) -> np.ndarray:
-        return self.user.case.sides().voxels
-
-    def paint(self) -> np.ndarray:
-        """Add a stroke below the lungs that runs out of the scan."""
-        before = self.sides()
-        self.user.stroke("Paint", "left_lung", (0.55, 0.12), (0.999, 0.02))
-        after = self.sides()
-        self.assertGreater(np.count_nonzero(after), np.count_nonzero(before))
-        return after
-
-    def assertSame(self, found: np.ndarray, expected: np.ndarray) -> None:
-        np.testing.assert_array_equal(found, expected)
-
-    def assertNothingSegmented(self) -> None:
-        self.assertEqual(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode"), 0)
-        self.assertFalse(self.ui.progressRow.visible)
-
+class Correcting(PanelTest):
     def thick_slices(self) -> tuple[Path, Volume]:
         """The sample as 12.5 mm axial slices, in a voxel order that Slicer reverses on loading."""
         scan = nodes.volume_of(self.user.case.scan)
@@ -86,8 +33,8 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         self.assertTrue(ui.volumeLabel.text.startswith(f"{user.case.sides().litres:.2f} L"))
         self.assertGreater(user.case.sides().litres, 3)
         self.assertIn("bundled@", user.case.record["model"])
-        _view(layouts.GAS).sliceController().setSliceOffsetValue(150)
-        self.assertAlmostEqual(_view(layouts.PROTON).sliceLogic().GetSliceOffset(), 150, delta=2)
+        view(layouts.GAS).sliceController().setSliceOffsetValue(150)
+        self.assertAlmostEqual(view(layouts.PROTON).sliceLogic().GetSliceOffset(), 150, delta=2)
 
         painted = self.paint()
         user.editor.undo()
@@ -108,7 +55,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
 
         ui.changesCheckBox.checked = True
         pause()
-        offset = _view(layouts.GAS).sliceLogic().GetSliceOffset()
+        offset = view(layouts.GAS).sliceLogic().GetSliceOffset()
         self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
         slicer.mrmlScene.Clear()
         self.assertFalse(ui.segmentButton.enabled)
@@ -118,7 +65,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         self.assertSame(user.case.automatic_sides().voxels, automatic)
         self.assertEqual(ui.protonSelector.currentNode().GetName(), "Sample 1H")
         self.assertEqual(slicer.app.layoutManager().layout, layouts.WITH_PROTON)
-        self.assertAlmostEqual(_view(layouts.GAS).sliceLogic().GetSliceOffset(), offset, places=2)
+        self.assertAlmostEqual(view(layouts.GAS).sliceLogic().GetSliceOffset(), offset, places=2)
         self.assertTrue(ui.changesCheckBox.checked and ui.revertButton.enabled)
         self.assertIs(user.editor.segmentationNode(), user.case.mask)
 
@@ -145,7 +92,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         self.assertIsNone(ui.protonSelector.currentNode())
         self.assertFalse(first.mask.GetDisplayVisibility() or ui.volumeLabel.visible)
         self.assertFalse(ui.exportButton.enabled)
-        self.assertEqual(_view(layouts.GAS).sliceOrientation, "Axial")
+        self.assertEqual(view(layouts.GAS).sliceOrientation, "Axial")
         self.segmented()
         self.assertFalse(slicer.util.findChild(user.editor, "UndoButton").enabled)
         self.paint()
@@ -186,7 +133,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
             self.assertLess(np.linalg.norm(error), 3)
         self.user.click(self.ui.unalignButton)
         np.testing.assert_allclose(nodes.world_affine(proton), moved, atol=1e-6)
-        self.assertEqual(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLTransformNode"), 0)
+        self.assertIsNone(slicer.mrmlScene.GetFirstNodeByName("Sample 1H alignment"))
 
     def test_interruptions(self) -> None:
         user, ui = self.user, self.ui
@@ -219,69 +166,11 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
     def test_a_wrong_scan_is_explained(self) -> None:
         self.ui.scanSelector.setCurrentNode(self.user.case.proton)
         pause()
+        self.user.logic.wait()
         self.user.start(self.ui.segmentButton)
         wait_until(lambda: not self.user.logic.worker.busy)
         self.assertIn("Sample 1H", self.ui.errorLabel.text)
         self.assertNothingSegmented()
-
-    def without_header(self, volume: Volume, axes: str, pixdim: float, name: str) -> np.ndarray:
-        """Write a volume as Duke's pipelines do, and return its array."""
-        from xelungseg.imaging import nifti
-
-        array = volume.in_order_of(geometry.affine_of(volume.voxels.shape, (1, 1, 1), axes)).voxels
-        header = nifti.bare_header(array.shape, pixdim)
-        nifti.write(Volume(array, np.eye(4)), self.folder / name, "", header)
-        return array
-
-    def test_a_duke_file_is_upright_and_its_mask_goes_back(self) -> None:
-        user = self.user
-        self.segmented()
-        upright, scan = user.case.sides(), user.case.image()
-        expected = self.without_header(upright, "ILP", 0.03125, "expected.nii")
-        self.without_header(scan, "ILP", 0.03125, "gas_highreso.nii")
-        slicer.mrmlScene.Clear()
-        slicer.util.selectModule("Data")
-        user.open(self.folder / "gas_highreso.nii")
-        shown = nodes.volume_of(slicer.util.getNode("gas_highreso")).in_ras_order()
-        self.assertSame(shown.voxels, scan.voxels)
-        np.testing.assert_allclose(shown.spacing, 3.125)
-        slicer.util.selectModule("XeLungSeg")
-        pause()
-        self.assertSame(self.segmented(), expected)
-        corrected = self.paint()
-        user.export(self.folder / "mask_reg_corrected.nii", Format.duke_gx)
-        self.assertSame(files.read(self.folder / "mask_reg_corrected.nii").voxels, corrected > 0)
-        with answering(naming(self.folder / "expected.nii"), yes):
-            user.click(self.ui.importButton)
-        self.assertSame(self.sides(), expected)
-
-    def test_a_scan_without_geometry_gets_it_from_the_dialog(self) -> None:
-        user, ui = self.user, self.ui
-        scan, proton = user.case.image(), nodes.volume_of(user.case.proton)
-        for volume, name in ((scan, "GRE_ventraw.nii"), (proton, "GRE_regproton.nii")):
-            slices = Volume(volume.voxels[:, ::4], volume.affine @ np.diag([1, 4, 1, 1]))
-            self.without_header(slices, "LIP", 1, name)
-            user.open(self.folder / name)
-        self.assertEqual(geometry.axes_of(user.case.image().affine), "LIP")
-        self.assertIn("no true voxel size", ui.geometryLabel.text)
-        self.segmented()
-        corrected = self.paint()
-        self.assertNotIn(" L", ui.volumeLabel.text)
-
-        def mirrored(dialog: Any) -> None:
-            sizes, ways = (dialog.findChildren(kind) for kind in (qt.QDoubleSpinBox, qt.QComboBox))
-            for size, way, step, code in zip(sizes, ways, (3.125, 3.125, 12.5), "RIP", strict=True):
-                size.value, way.currentIndex = step, way.findData(code)
-            dialog.accept()
-
-        with answering(mirrored):
-            user.click(ui.geometryButton)
-        self.assertSame(self.sides(), np.choose(corrected, [0, 2, 1]))
-        litres = np.count_nonzero(corrected) * 3.125 * 3.125 * 12.5e-6
-        self.assertTrue(ui.volumeLabel.text.startswith(f"{litres:.2f} L"))
-        self.assertTrue(nodes.volume_of(user.case.proton).shares_grid_with(user.case.image()))
-        user.export(self.folder / "mask.nii", Format.duke_vent)
-        self.assertSame(files.read(self.folder / "mask.nii").voxels, corrected > 0)
 
     def test_a_click_goes_to_a_doubtful_slice(self) -> None:
         self.segmented()
@@ -289,7 +178,7 @@ class XeLungSegTest(ScriptedLoadableModuleTest):
         self.user.click(button)
         place = case.image().affine @ [0, int(button.text) - 1, 0, 1]
         for name in (layouts.GAS, layouts.FUSED):
-            shown = _view(name).mrmlSliceNode().GetSliceToRAS().GetElement(1, 3)
+            shown = view(name).mrmlSliceNode().GetSliceToRAS().GetElement(1, 3)
             self.assertAlmostEqual(shown, place[1], places=2)
         self.user.click(self.ui.uncertaintyCheckBox)
         self.assertTrue(case.automatic.GetDisplayVisibility() and case.uncertain().voxels.any())

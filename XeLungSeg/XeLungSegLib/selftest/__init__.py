@@ -1,0 +1,9 @@
+"""The self-test: the real panel and the bundled model, used as a reader uses them."""
+
+from XeLungSegLib.selftest.correcting import Correcting
+from XeLungSegLib.selftest.false_headers import FalseHeaders
+from XeLungSegLib.selftest.measuring import Measuring
+
+
+class XeLungSegTest(Correcting, FalseHeaders, Measuring):
+    pass

@@ -1,0 +1,1 @@
+"""A site's cases, their reviews and their stored split."""
