@@ -16,6 +16,7 @@ from xelungseg import XeLungSegError
 from xelungseg.imaging import files, separable
 from xelungseg.imaging.volume import Volume
 from xelungseg.ventilation.measures import measures_of
+from xelungseg.ventilation.montage import Montage
 from xelungseg.ventilation.recipes import RECIPES, find
 
 AFFINE = np.diag([10.0, 25, 10, 1])
@@ -161,7 +162,7 @@ def test_the_report_is_one_page_that_says_it_all(run, refused, pair, tmp_path, s
         "1H, with",
     ):
         assert part in text
-    assert len(page.images) == 3
+    assert len(page.images) == 3 and "which made this very mask" in text
     assert "named as a PDF" in refused("measure", *pair, "--report", pair[1])
 
 
@@ -176,3 +177,9 @@ def test_a_picture_has_the_patients_right_on_its_left(run, tmp_path, slices, sli
     left, right = np.array_split(tile, 2, axis=1)
     assert left.mean() > 2 * right.mean()
     assert (left[..., 2] > left[..., 0]).any() and not (left[..., 0] > left[..., 2]).any()
+
+
+def test_a_montage_has_no_holes_where_pixels_fall_between_voxels():
+    mask = Volume(np.ones((159, 5, 159), np.uint8), np.diag([2.0, 15, 2, 1]))  # Pixels of 1 mm.
+    tiles = Montage.of(mask, False, 1).coloured(mask, None)
+    assert (tiles[0, 30:-30, 30:-30] == (1, 0, 0)).all()

@@ -62,10 +62,11 @@ class Editor:
             self._attach()
         elif not self.widget.mrmlSegmentEditorNode():
             return
-        if self.widget.segmentationNode() is not mask:
+        state = self.widget.mrmlSegmentEditorNode()
+        if state.GetSegmentationNode() is not mask:
             self.widget.setActiveEffect(None)
             self.widget.setSegmentationNode(mask)
-        if case and mask and self.widget.sourceVolumeNode() is not case.scan:
+        if case and mask and state.GetSourceVolumeNode() is not case.scan:
             self.widget.setSourceVolumeNode(case.scan)
 
     def checkpoint(self, case: Case) -> None:

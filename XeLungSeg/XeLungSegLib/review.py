@@ -11,7 +11,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from xelungseg.imaging.files import stamp_of
-from XeLungSegLib import dialogs
+from XeLungSegLib import alignment, dialogs
 from XeLungSegLib.case import Case
 from XeLungSegLib.logic import XeLungSegLogic
 from XeLungSegLib.worker import Result
@@ -142,6 +142,7 @@ class Review:
             # A stroke made while the next case was loading keeps its case in the scene.
             is_there = as_left and slicer.mrmlScene.IsNodePresent(last.scan) and last.mask
             if is_there and stamp_of(last.sides().voxels) == as_left:
+                alignment.undo(last.proton)
                 last.remove()
             return ""
 

@@ -72,10 +72,12 @@ def face_surface(case: Case) -> None:
     if not (camera and case.mask):
         return
     centre, size = _gas_in(case.scan)
-    distance = 2.3 * size
+    frame = slicer.app.layoutManager().threeDWidget(0)
+    distance = 1.9 * size * max(1, frame.height / frame.width)
     view.SetBoxVisible(False)
     view.SetAxisLabelsVisible(False)
     view.SetOrientationMarkerType(view.OrientationMarkerTypeCube)
+    view.SetOrientationMarkerSize(view.OrientationMarkerSizeSmall)
     camera.SetFocalPoint(*centre)
     camera.SetPosition(*centre + [0, distance, 0])
     camera.SetViewUp(0, 0, 1)
@@ -105,7 +107,7 @@ def _set_window(volume: Node) -> None:
     signal = values[values > values.mean()]
     if display.GetAutoWindowLevel() and signal.size:
         display.SetAutoWindowLevel(False)
-        display.SetWindowLevelMinMax(min(0.0, float(values.min())), np.quantile(signal, 0.995))
+        display.SetWindowLevelMinMax(min(0.0, float(values.min())), np.quantile(signal, 0.985))
 
 
 def _face(widget: Node, scan: Node) -> None:

@@ -25,7 +25,7 @@ from XeLungSegLib import (
     packages,
     views,
 )
-from XeLungSegLib.case import SCAN, Case, masks_in
+from XeLungSegLib.case import AUTOMATIC, SCAN, Case, masks_in
 from XeLungSegLib.editor import Editor
 from XeLungSegLib.logic import XeLungSegLogic
 from XeLungSegLib.nodes import Node
@@ -83,6 +83,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.readout, self.review = Readout(ui), Review(self)
         self.results = Results(ui, self.refresh)
         self._refresh_soon = _timer(self.refresh)
+        self._reconnect_soon = _timer(self._reconnect)
         self._surface_soon = _timer(self._show_surface, 100)
         self._adopt_soon = _timer(self._adopt_arrivals, 100)
 
@@ -110,8 +111,9 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing)
         self.addObserver(scene, scene.StartImportEvent, lambda *event: self._disconnect())
+        # Later, because the node selectors catch up with the scene only after these events.
         for event in (scene.EndCloseEvent, scene.EndImportEvent):
-            self.addObserver(scene, event, self._on_scene_ready)
+            self.addObserver(scene, event, lambda *event: self._reconnect_soon.start())
         self.addObserver(scene, scene.EndBatchProcessEvent, self._on_change)
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
         self.addObserver(scene, scene.NodeRemovedEvent, self._on_node_removed)
@@ -135,6 +137,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def cleanup(self) -> None:
         self._disconnect()
         self.removeObservers()
+        self._reconnect_soon.stop()
         self.editor.cleanup()
         self.review.use_keys(False)
         self.logic.worker.stop()
@@ -177,9 +180,13 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self.logic.announce()
         self.editor.edit(None)
         self.editor.widget.removeViewObservations()
+        # Slicer logs errors if it meets a hidden segmentation halfway through closing.
+        for mask in masks_in(slicer.mrmlScene):
+            for node in filter(None, (mask.GetNodeReference(AUTOMATIC), mask)):
+                nodes.remove(node)
 
-    def _on_scene_ready(self, *event: Any) -> None:
-        if self.parent.isEntered:
+    def _reconnect(self) -> None:
+        if self.parent.isEntered and not self.parameters:
             self._connect()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
@@ -205,7 +212,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         """Open a newly loaded scan. A 1H scan joins it, unless that pairing would be a guess."""
         scans, protons = arrivals.sorted_out(self._arrived)
         self._arrived = []
-        if not self.parameters:
+        if not self.parameters or self.parameters.scan in scans + protons:
             return
         if scans:
             self.parameters.scan = scans[0]
@@ -228,6 +235,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             if case.proton is not parameters.proton:
                 case.pair_with(parameters.proton)
             case.follow_transform()
+        self.editor.edit(case)
         now = self._shown = _Shown(
             scan,
             parameters.proton,
@@ -238,7 +246,6 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if now == shown:
             return
         self.removeObservers(self._on_case_change)
-        self.editor.edit(case)
         self._labels = None
         if not (case and case.scan.GetImageData()):
             views.show(None)

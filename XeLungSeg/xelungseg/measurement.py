@@ -13,7 +13,7 @@ from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files
 from xelungseg.imaging.masks import read_mask, with_sides
 from xelungseg.imaging.scan import Scan
-from xelungseg.imaging.volume import RIGHT, Volume
+from xelungseg.imaging.volume import RIGHT, Volume, dice
 from xelungseg.segmentation import findings
 from xelungseg.segmentation.checks import check_scan
 from xelungseg.segmentation.findings import Finding
@@ -47,18 +47,32 @@ class Measurement:
         return self.measures.summary() | {"findings": [vars(f) for f in self.findings]}
 
     def report(
-        self, path: str | os.PathLike[str], proton: files.Source | None = None, reader: str = ""
+        self,
+        path: str | os.PathLike[str],
+        proton: files.Source | None = None,
+        reader: str = "",
+        model: str | os.PathLike[str] = "bundled",
     ) -> None:
-        """Write the one-page PDF, with the given 1H scan or one that came with the gas scan."""
-        self.write_report(Path(path), proton_for(self.scan, proton), reader)
+        """Write the one-page PDF, with the given 1H scan or one that came with the gas scan.
 
-    def write_report(self, path: Path, proton: Volume | None, reader: str) -> None:
+        A mask's file does not say what made it, so the report says how near it is to `model`'s.
+        """
+        from xelungseg.segmentation.segmenter import Segmenter
+
+        segmenter = Segmenter(model)
+        overlap = dice(segmenter.predict(self.scan).voxels, self.sides.voxels)
+        likeness = (
+            "made this very mask" if overlap == 1 else f"has Dice {overlap:.3f} with this mask"
+        )
+        made_by = f"{segmenter.model.name}, which {likeness}"
+        self.write_report(Path(path), proton_for(self.scan, proton), reader, made_by)
+
+    def write_report(self, path: Path, proton: Volume | None, reader: str, model: str) -> None:
         """With a 1H scan that is in the gas scan's geometry already."""
         from xelungseg.ventilation.report import Heading, write_report
 
-        heading = Heading(
-            self.scan.name, self.mask_origin, reader, [f.message for f in self.findings]
-        )
+        messages = [finding.message for finding in self.findings]
+        heading = Heading(self.scan.name, self.mask_origin, model, reader, messages)
         write_report(path, heading, self.scan, self.sides, proton, self.measures)
 
 

@@ -58,6 +58,7 @@ class Correcting(PanelTest):
         offset = view(layouts.GAS).sliceLogic().GetSliceOffset()
         self.assertTrue(slicer.util.saveScene(str(self.folder / "scene.mrb")))
         slicer.mrmlScene.Clear()
+        pause()
         self.assertFalse(ui.segmentButton.enabled)
         slicer.util.loadScene(str(self.folder / "scene.mrb"))
         pause()

@@ -76,6 +76,7 @@ class Measuring(PanelTest):
         }
         try:
             slicer.mrmlScene.Clear()
+            pause()
             ui.studySection.collapsed, ui.readerEdit.text = False, "=Reader é"
             with answering(naming(study.folder)):
                 user.click(ui.studyButton)
@@ -90,6 +91,7 @@ class Measuring(PanelTest):
             self.assertEqual(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode"), 2)
             self.assertEqual(bool(user.case.proton), user.case.scan.GetName().startswith("whole"))
             slicer.mrmlScene.Clear()
+            pause()
             user.click(ui.nextButton)
             user.click(ui.acceptButton)
             self.assertIn("Every case", ui.outcomeLabel.text)

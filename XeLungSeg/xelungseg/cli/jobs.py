@@ -146,6 +146,7 @@ def report(
     provenance: str,
     sides: Volume,
     origin: str,
+    model: str,
     recipe: str,
     reader: str,
     path: str,
@@ -154,7 +155,7 @@ def report(
     known = Provenance.from_json(provenance)
     seen, lungs = _as_known(scan, name, known), scan.with_voxels(sides.voxels)
     measurement = measured(seen, lungs, known.has_sides, recipes.find(recipe), origin)
-    measurement.write_report(Path(path), proton and files.read(proton), reader)
+    measurement.write_report(Path(path), proton and files.read(proton), reader, model)
     return {}
 
 

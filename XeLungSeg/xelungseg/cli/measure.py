@@ -13,7 +13,7 @@ def run(options: Namespace) -> int:
     told = {name: getattr(options, name) for name in ("spacing", "axes", "series")}
     result = measure(options.scan, options.mask, options.recipe, **told)
     if options.report:
-        result.report(options.report, options.proton, options.reader)
+        result.report(options.report, options.proton, options.reader, options.model)
     if options.json:
         print(json.dumps(result.summary()))
     else:

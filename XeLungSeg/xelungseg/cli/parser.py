@@ -88,12 +88,14 @@ def make_parser() -> argparse.ArgumentParser:
     add = command("add", "Add a scan and its corrected mask to a study.")
     add.add_argument("study", type=Path, metavar="STUDY", help="a study, or a new folder for one")
     add.add_argument("--subject", required=True, metavar="ID", help="not the patient's name")
-    add.add_argument("--model", default="bundled", metavar="M", help="for the automatic mask")
     measure.add_argument("--report", type=Path, metavar="FILE.pdf", help="write a one-page report")
     for each in (measure, add):
         each.add_argument("scan", type=Path, metavar="SCAN", help="an image file or a DICOM folder")
         each.add_argument("mask", type=Path, metavar="MASK", help="a mask on the scan's grid")
         each.add_argument("--proton", type=Path, metavar="FILE", help="the 1H scan")
+        each.add_argument(
+            "--model", default="bundled", metavar="M", help="to compare the mask with"
+        )
         each.add_argument("--reader", default="", metavar="NAME", help="who checked the mask")
     for each in (segment, measure):
         each.add_argument(

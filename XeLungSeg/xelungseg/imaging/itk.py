@@ -99,7 +99,7 @@ def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> Non
 def _verify_gzip(path: Path) -> None:
     """ITK stops when it has enough voxels, which in a damaged file is before gzip's checksum."""
     with path.open("rb") as stream:
-        header = b"".join(takewhile(bytes.strip, stream))
+        header = b"".join(takewhile(lambda line: line.strip(), stream))
         if re.search(rb"^encoding: *gz", header, re.MULTILINE):
             named = re.search(rb"^data ?file: *(.*\S)", header, re.MULTILINE)
             with gzip.open(path.parent / os.fsdecode(named[1]) if named else stream) as data:

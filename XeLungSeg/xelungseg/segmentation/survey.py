@@ -10,7 +10,7 @@ from xelungseg.imaging import separable
 from xelungseg.imaging.volume import Volume
 
 SAMPLING_MM = 7
-BODY_CONTRAST, BODY_SPREAD_MM, BODY_MIDLINE, BODY_HOLES = 3, 55, 0.4, 0.1
+BODY_CONTRAST, BODY_SPREAD_MM, BODY_MIDLINE, BODY_HOLES = 3, 55, 0.4, 0.13
 
 
 @dataclass(frozen=True, eq=False)

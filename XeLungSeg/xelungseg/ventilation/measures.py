@@ -80,7 +80,8 @@ class Measures:
 
     @classmethod
     def from_parts(cls, parts: dict[str, Any]) -> Measures:
-        return cls(**parts | {name: parts[name] and Region(**parts[name]) for name in REGIONS})
+        regions: dict[str, Any] = {name: parts[name] and Region(**parts[name]) for name in REGIONS}
+        return cls(**parts | regions)
 
     def _table(self) -> dict[str, tuple[list[Any], int]]:
         regions = (self.both, self.left, self.right)
@@ -122,7 +123,7 @@ def measures_of(
     both = region(slice(None))
     assert both
     left, right = (region(sides == side) if has_sides else None for side in (LEFT, RIGHT))
-    reach = 1.0 if recipe.percentile and found.edges[-1] < 1 else max(2.0, 1.2 * found.edges[-1])
+    reach = 1.0 if recipe.percentile and found.edges[-1] < 1 else max(2.5, 1.2 * found.edges[-1])
     bars = np.clip(found.signal * (HISTOGRAM_BARS / reach), 0, HISTOGRAM_BARS - 1).astype(int)
     histogram = 100 * np.bincount(bars, minlength=HISTOGRAM_BARS) / bars.size
     bins = np.zeros_like(labels, np.uint8)

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy import ndimage
 
 from xelungseg.imaging import atomic, separable
 from xelungseg.imaging.segments import BOTH, SIDES
 from xelungseg.imaging.volume import Volume, bounding_box
 from xelungseg.ventilation.recipes import COLOURS
 
-TILE_PIXELS, MARGIN_MM = 300, 22
+TILE_PIXELS, MARGIN_MM = 360, 22
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +54,7 @@ class Montage:
         labels = self._tiles(self.mask, smooth=False)
         for segment in SIDES if self.has_sides else [BOTH]:
             inside = labels == segment.label if self.has_sides else labels > 0
-            padded = np.pad(inside, [(0, 0), (1, 1), (1, 1)])
-            core = (
-                padded[:, 2:, 1:-1]
-                & padded[:, :-2, 1:-1]
-                & padded[:, 1:-1, 2:]
-                & padded[:, 1:-1, :-2]
-            )
+            core = ndimage.binary_erosion(inside, np.ones((1, 3, 3)), iterations=2)
             tiles[inside & ~core] = segment.colour
         return tiles
 
@@ -74,15 +69,18 @@ class Montage:
             image.with_voxels(image.voxels / (image.voxels.max() or 1)), smooth=True
         )
         signal = tiles[tiles > tiles.mean()]
-        white = np.quantile(signal, 0.99) if signal.size else 1
+        white = np.quantile(signal, 0.98) if signal.size else 1
         return np.clip(tiles / white, 0, 1)[..., None].repeat(3, axis=3)
 
     def _tiles(self, volume: Volume, smooth: bool) -> np.ndarray:
         through = self.mask.slice_axis
         own = [axis for n, axis in enumerate(self.mask.axes()) if n != through]
-        across, down = map(separable.interpolate, own, (self.across, self.down))
+        wanted = (self.across, self.down)
         if not smooth:
-            across, down = across > 0.5, down > 0.5
+            wanted = tuple(
+                np.rint(at / axis[1]) * axis[1] for at, axis in zip(wanted, own, strict=True)
+            )
+        across, down = (matrix.round(5) for matrix in map(separable.interpolate, own, wanted))
         stack = np.moveaxis(volume.in_ras_order().voxels, through, 0)[self.slices]
         return separable.apply(stack, [np.eye(len(stack)), across, down]).swapaxes(1, 2)
 

@@ -21,15 +21,15 @@ from xelungseg.ventilation.recipes import COLOURS
 
 A4_INCHES = (8.27, 11.69)
 LEFT, WIDTH = 0.06, 0.88
-PICTURES_TOP, PICTURES_BOTTOM = 0.885, 0.365
-COLUMNS = 6
+PICTURES_TOP, PICTURES_BOTTOM = 0.875, 0.36
+COLUMNS = 5
 
 
 @dataclass(frozen=True)
 class Heading:
     scan: str
     mask: str
-    """What made the mask: a model, its corrections or a file."""
+    model: str
     reader: str = ""
     findings: list[str] = field(default_factory=list)
 
@@ -48,8 +48,13 @@ def write_report(
     _text(page, LEFT, 0.965, "Hyperpolarized gas ventilation", 15, weight="bold")
     _text(page, LEFT + WIDTH, 0.962, date.today().isoformat(), 9, ha="right")
     reader = heading.reader or "not recorded"
-    lines = [f"Scan: {heading.scan}", f"Mask: {heading.mask}", f"Reader: {reader}"]
-    _text(page, LEFT, 0.938, "\n".join(map(_shortened, lines)), 8.5)
+    lines = [
+        f"Scan: {heading.scan}",
+        f"Mask: {heading.mask}",
+        f"Model: {heading.model}",
+        f"Reader: {reader}",
+    ]
+    _text(page, LEFT, 0.94, "\n".join(map(_shortened, lines)), 8.5)
     _pictures(page, scan, sides, proton, measures)
     _table(page, measures)
     _histogram(page, measures)
@@ -121,7 +126,7 @@ def _histogram(page: Figure, measures: Measures) -> None:
     starts = step * np.arange(HISTOGRAM_BARS)
     axes.bar(starts, measures.histogram, step, align="edge", color=measures.bar_colours())
     for edge in measures.edges:
-        axes.axvline(edge, color="0.3", linewidth=0.4, linestyle=":")
+        axes.axvline(edge, ymax=0.85, color="0.3", linewidth=0.4, linestyle=":")
     for number, colour in enumerate(COLOURS):
         axes.bar(0, 0, color=colour, label=f"Bin {number + 1}" if number else "Defect")
     axes.legend(
