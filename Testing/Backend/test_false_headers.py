@@ -15,7 +15,7 @@ from test_geometry import volumes
 from xelungseg import XeLungSegError
 from xelungseg.imaging import files, geometry
 from xelungseg.imaging.masks import read_mask, write_mask
-from xelungseg.imaging.volume import Volume, dice
+from xelungseg.imaging.volume import Volume, dice, has_true_sides
 from xelungseg.learning import compass as compass_training
 from xelungseg.segmentation import compass
 from xelungseg.segmentation.placement import placed
@@ -188,3 +188,19 @@ def test_the_orientation_network_can_be_trained(monkeypatch, tmp_path, sample, s
     np.savez(tmp_path / "weights.npz", **compass_training.fit(cube[None], steps=60))
     monkeypatch.setattr(compass, "WEIGHTS", tmp_path / "weights.npz")
     assert compass.bearing(slices.voxels).code == "LIP"
+
+
+@pytest.mark.parametrize("claimed", ["LPS", "LSP", "LIA"])
+def test_a_plausible_but_false_orientation_is_disbelieved(
+    segmenter, slices, slices_result, claimed
+):
+    affine = geometry.affine_of(slices.voxels.shape, slices.spacing, claimed)
+    result = segmenter(Volume(slices.voxels, affine))
+    assert np.array_equal(result.mask("sides").voxels, slices_result.sides.voxels)
+    assert result.findings[0].code == "orientation-inferred"
+    assert np.array_equal(result.mask().affine, affine)
+
+
+def test_a_mirrored_header_is_followed_and_noted(segmenter, slices):
+    result = segmenter(Volume(slices.voxels, np.diag([-1, 1, 1, 1]) @ slices.affine))
+    assert result.findings[0].code == "looks-mirrored" and has_true_sides(result.mask("sides"))

@@ -55,8 +55,9 @@ def test_proton_scans_get_no_mask(segmenter, data):
     paths = files.images_in(data / "real" / "proton" / "images")
     assert len(paths) == 5
     for path in paths:
-        with pytest.raises(XeLungSegError, match="no ventilated lungs"):
-            segmenter(path)
+        for scan in (path, Volume(files.read(path).voxels, np.eye(4))):
+            with pytest.raises(XeLungSegError, match="no ventilated lungs"):
+                segmenter(scan)
 
 
 def test_orientation_from_anatomy_is_right_or_gives_no_sides(data):

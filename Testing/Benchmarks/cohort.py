@@ -46,16 +46,14 @@ def cohort(scans):
     few = run("segment", *sorted(Path("in").iterdir())[:40], "-o", "few")
     seconds, megabytes, _ = run("segment", "in", "-o", "out")
     count = len(paths) + 5
-    print(
-        f"{count} scans: {count / seconds:.1f} a second, {megabytes:.0f} MB; 40 scans: {few[1]:.0f} MB"
-    )
+    print(f"{count} scans: {count / seconds:.1f} a second, {megabytes:.0f} MB")
+    print(f"40 scans: {few[1]:.0f} MB")
     table = Path("out").rename("first").joinpath("segmentations.csv").read_text()
     run("segment", "in", "-o", "out", kill_after=seconds / 2)
     rest = run("segment", "in", "-o", "out")[0]
     same = table == Path("out/segmentations.csv").read_text()
-    print(
-        f"{table.count(',failed,')} failed. Killed halfway: {rest:.0f} s more, the same table: {same}"
-    )
+    print(f"{table.count(',failed,')} failed")
+    print(f"Killed halfway: {rest:.0f} s more, the same table: {same}")
 
 
 def large():

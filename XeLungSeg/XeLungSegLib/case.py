@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import slicer.util
 
 from xelungseg import __version__
 from xelungseg.errors import XeLungSegError
@@ -149,9 +150,10 @@ class Case:
         record = self.record | {"format_version": FORMAT_VERSION} | {k: result[k] for k in kept}
         mask = self.mask or self._add_segmentation("lungs")
         automatic = mask.GetNodeReference(AUTOMATIC) or self._add_segmentation("automatic")
-        nodes.write_labels(automatic, SIDES, sides, self.scan)
-        nodes.write_labels(automatic, [UNCERTAIN], uncertain, self.scan)
-        describe(automatic, result["model"], "AUTOMATIC", self.provenance.has_sides)
+        with slicer.util.NodeModify(automatic):
+            nodes.write_labels(automatic, SIDES, sides, self.scan)
+            nodes.write_labels(automatic, [UNCERTAIN], uncertain, self.scan)
+            describe(automatic, result["model"], "AUTOMATIC", self.provenance.has_sides)
         display = automatic.GetDisplayNode()
         display.SetVisibility(False)
         display.SetOpacity2DFill(0.55)
@@ -165,8 +167,9 @@ class Case:
         self.set_sides(corrected or sides)
 
     def set_sides(self, sides: Volume) -> None:
-        nodes.write_labels(self.mask, SIDES, sides, self.scan)
-        describe(self.mask, self.record["model"], "SEMIAUTOMATIC", self.provenance.has_sides)
+        with slicer.util.NodeModify(self.mask):
+            nodes.write_labels(self.mask, SIDES, sides, self.scan)
+            describe(self.mask, self.record["model"], "SEMIAUTOMATIC", self.provenance.has_sides)
 
     def remove(self) -> None:
         for node in filter(None, (self.automatic, self.mask, self.proton, self.scan)):

@@ -7,6 +7,8 @@ import importlib.metadata
 import importlib.util
 import subprocess
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import slicer
@@ -56,7 +58,7 @@ def ensure(gpu: bool, report: bool) -> bool:
     if not (slicer.app.testingEnabled() or dialogs.confirm(question, _("Install"), _("Not now"))):
         raise XeLungSegError(f"Nothing was installed. This step needs {', '.join(names)}.")
     try:
-        with slicer.util.WaitCursor():
+        with _progress():
             if needs:
                 _install(needs)
             if torch:
@@ -69,6 +71,20 @@ def ensure(gpu: bool, report: bool) -> bool:
             "may write in Slicer's folder. The Python console has pip's report."
         ) from error
     return True
+
+
+@contextmanager
+def _progress() -> Iterator[None]:
+    """From 5.12 on, Slicer shows pip's progress itself."""
+    if importlib.util.find_spec("slicer.packaging"):
+        yield
+        return
+    dialog = slicer.util.createProgressDialog(labelText=_("Installing…"), maximum=0)
+    dialog.setCancelButton(None)
+    try:
+        yield
+    finally:
+        dialog.close()
 
 
 def _install(needs: list[str]) -> None:

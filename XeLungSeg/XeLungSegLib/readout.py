@@ -75,7 +75,9 @@ def _geometry(case: Case) -> str:
     if not known.knows_spacing:
         lines.append(_("The header gives no true voxel size, so the size shown is a guess."))
     if not known.knows_axes:
-        lines.append(_("The orientation comes from the anatomy, because the header gives none."))
+        lines.append(
+            _("The orientation comes from the anatomy, because the header gives no true one.")
+        )
     if not known.has_sides:
         lines.append(_("Left and right are uncertain."))
     return " ".join(lines)

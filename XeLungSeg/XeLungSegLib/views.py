@@ -127,7 +127,7 @@ def _face(widget: Node, scan: Node) -> None:
 def _gas_in(scan: Node) -> tuple[np.ndarray, float]:
     """The middle of the signal in the world, and a width that shows the whole chest around it."""
     volume = nodes.volume_of(scan)
-    steps = np.clip(6 // volume.spacing, 1, np.array(volume.voxels.shape) // 16 + 1).astype(int)
+    steps = np.clip(10 // volume.spacing, 1, np.array(volume.voxels.shape) // 16 + 1).astype(int)
     voxels = np.nan_to_num(volume.voxels[tuple(slice(None, None, step) for step in steps)])
     bright = np.argwhere(voxels >= min(0.4 * np.quantile(voxels, 0.995), voxels.max())) * steps
     low, high = np.quantile(bright @ volume.affine[:3, :3].T, [0.01, 0.99], axis=0)

@@ -108,8 +108,8 @@ class User:
         size = np.array(widget.mrmlSliceNode().GetDimensions()[:2])
         start, end = ([int(n) for n in size * point] for point in (start, end))
         slicer.util.clickAndDrag(widget, start=start, end=end, steps=6)
-        self.editor.setActiveEffect(None)
         pause()
+        self.editor.setActiveEffect(None)
 
     def export(self, path: Path, kind: Any) -> None:
         self.ui.formatSelector.currentText = kind.label()

@@ -41,7 +41,9 @@ def run(options: Namespace) -> int:
     pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MOST_THREADS))
     try:
         results = pool.map(lambda entry: _row(job, entry), cohort)
-        rows = list(tqdm(results, total=len(cohort), unit="scan", disable=None))
+        # Its own copy of the stream, because reading a file with ITK borrows standard error.
+        with os.fdopen(os.dup(2), "w") as screen:
+            rows = list(tqdm(results, total=len(cohort), unit="scan", disable=None, file=screen))
     finally:
         pool.shutdown(cancel_futures=True)
     texts = [row | {"findings": " ".join(f["message"] for f in row["findings"])} for row in rows]

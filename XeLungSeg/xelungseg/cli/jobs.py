@@ -21,7 +21,7 @@ from xelungseg.imaging.volume import Volume
 from xelungseg.measurement import measured
 from xelungseg.segmentation.checks import check_placed, check_scan
 from xelungseg.segmentation.model import Model
-from xelungseg.segmentation.placement import placed
+from xelungseg.segmentation.placement import doubted, placed
 from xelungseg.ventilation import recipes
 from xelungseg.ventilation.measures import measures_of
 
@@ -80,7 +80,7 @@ def inspect(scan: Volume, name: str, path: str | None, as_loaded: bool) -> Resul
     if stored and as_loaded:
         turned = seen.in_order_of(stored.affine)
         is_same = turned.shares_grid_with(stored) and np.allclose(turned.voxels, stored.voxels)
-        if not (is_same and stored.is_placed):
+        if not (is_same and doubted(stored).is_placed):
             return _upright(stored)
     elif not seen.is_placed or seen.stated is not None:
         return _upright(replace(seen, path=stored.path if stored else None))
@@ -99,7 +99,9 @@ def _upright(scan: Scan, series: str | None = None) -> Result:
 def _as_known(scan: Volume, name: str, known: Provenance) -> Scan:
     seen = files.read(scan, name)
     check_placed(seen)
-    return replace(seen, knows_spacing=known.knows_spacing, knows_axes=known.knows_axes)
+    is_told = known.knows_axes and not np.allclose(known.affine, known.stated, atol=1e-3)
+    seen = replace(seen, knows_spacing=known.knows_spacing, knows_axes=known.knows_axes)
+    return replace(seen, axes_were_told=is_told)
 
 
 def _segmented(scan: Volume, name: str, provenance: str, model: str, device: str) -> Segmentation:
@@ -108,6 +110,10 @@ def _segmented(scan: Volume, name: str, provenance: str, model: str, device: str
 
 def segment(scan: Volume, name: str, provenance: str, model: str, device: str) -> Result:
     result = _segmented(scan, name, provenance, model, device)
+    if Provenance.from_json(provenance).knows_axes and not result.scan.knows_axes:
+        raise XeLungSegError(
+            f"{name} does not lie as a chest does. Check its transform, or load it with Open."
+        )
     return {"sides": result.sides, "uncertain": result.uncertain, **result.summary()}
 
 

@@ -85,7 +85,9 @@ def told(scan: Scan, spacing: Sequence[float] | None, axes: str | None) -> Scan:
                 f"{axes} is not an orientation. Give the direction that each axis runs towards: "
                 "one of R or L, one of A or P and one of S or I, such as LIP."
             )
-        scan = replace(guessed(scan, scan.spacing, axes.upper()), knows_axes=True)
+        scan = replace(
+            guessed(scan, scan.spacing, axes.upper()), knows_axes=True, axes_were_told=True
+        )
     return scan
 
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 import SimpleITK as sitk
-from scipy import ndimage, signal
+from scipy import fft, ndimage
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import itk, separable
@@ -67,16 +67,20 @@ def _best_shift(
 ) -> np.ndarray:
     """Correlation at every shift at once, so the two scans' origins need not agree at all."""
 
-    def summed(moving: np.ndarray, fixed: np.ndarray) -> np.ndarray:
-        return signal.correlate(moving * seen, fixed * region, method="fft")
+    a, b = tissue.voxels, expected.voxels
+    full = np.add(a.shape, b.shape) - 1
+    size = [fft.next_fast_len(int(n), real=True) for n in full]
+    moving = [fft.rfftn((seen * a**power).astype(np.float32), size) for power in range(3)]
+    fixed = [fft.rfftn(np.flip(region * b**power).astype(np.float32), size) for power in range(3)]
 
-    a, b = tissue.voxels.astype(float), expected.voxels.astype(float)
-    count = np.maximum(summed(np.ones_like(a), np.ones_like(b)), 1)
-    sum_a, sum_b = summed(a, np.ones_like(b)), summed(np.ones_like(a), b)
-    covariance = summed(a, b) - sum_a * sum_b / count
-    variance_a = summed(a * a, np.ones_like(b)) - sum_a**2 / count
-    variance_b = summed(np.ones_like(a), b * b) - sum_b**2 / count
-    score = covariance / np.sqrt(np.maximum(variance_a * variance_b, 1))
+    def summed(power_of_a: int, power_of_b: int) -> np.ndarray:
+        return fft.irfftn(moving[power_of_a] * fixed[power_of_b], size)[tuple(map(slice, full))]
+
+    count, sum_a, sum_b = np.maximum(summed(0, 0), 1), summed(1, 0), summed(0, 1)
+    covariance = summed(1, 1) - sum_a * sum_b / count
+    variance_a = np.maximum(summed(2, 0) - sum_a**2 / count, 1)
+    variance_b = np.maximum(summed(0, 2) - sum_b**2 / count, 1)
+    score = covariance / np.sqrt(variance_a * variance_b)
     score[count < LEAST_COVERAGE * region.sum()] = 0
     if score.max() <= 0:
         raise _no_match()

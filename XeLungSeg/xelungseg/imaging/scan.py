@@ -33,6 +33,8 @@ class Scan(Volume):
     knows_axes: bool = True
     stated: np.ndarray | None = None
     """The header's own affine, as ITK reads it, where that is not `affine`."""
+    axes_were_told: bool = False
+    looks_mirrored: bool = False
     origin: str = ""
     """`dicom`, `matlab`, `duke-gx` or `duke-vent`, where the way back depends on it."""
     header: nibabel.Nifti1Header | None = None

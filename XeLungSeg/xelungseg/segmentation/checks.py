@@ -46,7 +46,7 @@ def check_result(scan: Scan, sides: Volume, survey: Survey) -> None:
         and survey.inside.any()
         and survey.bright > LEAST_CONTRAST * survey.dark
         and survey.stray_share < MOST_STRAY_SIGNAL
-        and not survey.shows_a_body
+        and not survey.shows_a_body(scan.knows_axes)
     )
     if not is_gas:
         raise XeLungSegError(

@@ -29,7 +29,6 @@ CODES = [
 @dataclass(frozen=True)
 class Bearing:
     code: str
-    certainty: float
     side_certainty: float
     """The probability that the same axis runs towards the same side, whatever the others do."""
     spread: np.ndarray
@@ -46,7 +45,8 @@ def thumbnail(voxels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     for _ in range(6):  # Halfway between the means of gas and background.
         if gas.all() or not gas.any():
             break
-        level, floor = coarse[gas].mean(), np.median(coarse[~gas & (coarse != 0)].tolist() or 0)
+        rest = coarse[~gas & (coarse != 0)]
+        level, floor = coarse[gas].mean(), np.median(rest) if rest.size else 0
         gas = coarse > (level + floor) / 2
     else:
         coarse = np.clip((coarse - floor) / (level - floor), 0, 1.5)
@@ -72,14 +72,23 @@ def readings() -> np.ndarray:
     return np.array(rows)
 
 
+def probabilities(cube: np.ndarray) -> dict[str, float]:
+    """Of each code, for a thumbnail."""
+    first, bias, second = _weights(WEIGHTS)
+    scores = np.maximum(cube.ravel()[readings()] @ first + bias, 0) @ second
+    odds = np.exp(scores - scores.max())
+    return dict(zip(CODES, (odds / odds.sum()).tolist(), strict=True))
+
+
 def bearing(voxels: np.ndarray) -> Bearing:
     cube, spread = thumbnail(voxels)
-    with np.load(WEIGHTS) as weights:
-        hidden = cube.ravel()[readings()] @ weights["first"].astype(np.float32) + weights["bias"]
-        scores = np.maximum(hidden, 0) @ weights["second"]
-    odds = np.exp(scores - scores.max())
-    odds /= odds.sum()
-    best = CODES[odds.argmax()]
+    chances = probabilities(cube)
+    best = max(CODES, key=lambda code: chances[code])
     axis = next(n for n, letter in enumerate(best) if letter in "RL")
-    same_side = [code[axis] == best[axis] for code in CODES]
-    return Bearing(best, float(odds.max()), float(odds[same_side].sum()), spread)
+    return Bearing(best, sum(p for code, p in chances.items() if code[axis] == best[axis]), spread)
+
+
+@cache
+def _weights(path: Path) -> list[np.ndarray]:
+    with np.load(path) as stored:
+        return [stored[name].astype(np.float32) for name in ("first", "bias", "second")]

@@ -42,6 +42,11 @@ def of_geometry(scan: Scan, has_sides: bool) -> Iterator[Finding]:
             "The header gives no true orientation. By the anatomy, the axes run towards "
             f"{geometry.axes_of(scan.affine)}.{lacking} Confirm or correct that with --axes.",
         )
+    if scan.looks_mirrored:
+        message = (
+            "The heart seems to lie on the right. If the header is mirrored, so are the sides."
+        )
+        yield Finding("looks-mirrored", message)
 
 
 def of_mask(scan: Scan, sides: Volume, has_sides: bool, survey: Survey) -> Iterator[Finding]:
