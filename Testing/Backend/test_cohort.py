@@ -93,3 +93,11 @@ def test_a_cohort_is_queued_under_pseudonyms(tree):
     assert len(cases) == 5 and cases == {path.name for path in tree.glob("study/cases/*")}
     text = "".join(path.read_text() for path in tree.rglob("record.json"))
     assert "sub-02" in text and "=cmd" not in text and "anon-" in text
+
+
+def test_linked_folders_are_followed_once(run, tmp_path, slices):
+    files.write(slices, tmp_path / "elsewhere" / "a.nii")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in" / "link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere" / "loop").symlink_to(tmp_path / "in")
+    assert "1 masks" in run("segment", tmp_path / "in", "-o", tmp_path / "out")

@@ -15,8 +15,8 @@ SEGMENT = {"name": "Scan", "model": "bundled", "device": "cpu", "provenance": KN
 
 
 @pytest.fixture
-def worker():
-    command = [sys.executable, "-m", "xelungseg.cli.worker"]
+def worker(tmp_path):
+    command = [sys.executable, "-m", "xelungseg.cli.worker", tmp_path]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         assert json.loads(process.stdout.readline()) == {"hello": process.pid}
         yield process
@@ -24,7 +24,7 @@ def worker():
 
 def send(worker, folder, job, volumes, **arguments):
     handover.leave(folder, volumes)
-    request = {"job": job, "folder": str(folder), "arguments": arguments}
+    request = {"job": job, "arguments": arguments}
     worker.stdin.write(json.dumps(request).encode() + b"\n")
     worker.stdin.flush()
 
@@ -57,4 +57,4 @@ def test_it_ends_when_its_input_closes_even_during_a_job(worker, tmp_path):
     send(worker, tmp_path, "sample", {})
     worker.stdin.close()
     assert worker.wait(30) == 0
-    assert worker.stdout.read() == b""
+    assert worker.stdout.read() == b"" and not tmp_path.exists()

@@ -42,6 +42,7 @@ class Review:
         ui.casesTable.setColumnCount(3)
         ui.casesTable.setHorizontalHeaderLabels([_("Subject"), _("Status"), _("Findings")])
         ui.casesTable.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
+        ui.casesTable.verticalHeader().defaultSectionSize = ui.casesTable.fontMetrics().height() + 4
         ui.casesTable.connect("cellDoubleClicked(int,int)", self._open_row)
         self._keys = []
         for button, key, action in (

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import logging
 import os
+import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,18 @@ Result = dict[str, Any]
 
 @dataclass
 class _Job:
-    folder: tempfile.TemporaryDirectory[str]
     done: Callable[[Result], None]
     failed: Callable[[XeLungSegError], None]
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise XeLungSegError(
+            f"The temporary folder cannot be written ({first_line(error)}). Make room there."
+        ) from error
 
 
 class Worker:
@@ -42,6 +52,7 @@ class Worker:
     def __init__(self) -> None:
         self.pid: int | None = None
         self._process: Any = None
+        self._folder = Path()
         self._job: _Job | None = None
         self._unread = self._printed = b""
 
@@ -52,11 +63,13 @@ class Worker:
     def start(self) -> None:
         if self._process:
             return
+        with _writing():
+            self._folder = Path(tempfile.mkdtemp(prefix="xelungseg-"))
         process = self._process = qt.QProcess()
         process.setWorkingDirectory(str(MODULE_FOLDER))  # So that our copy of the package is found.
         for name, slot in self._slots().items():
             process.connect(name, slot)
-        process.start(sys.executable, ["-m", "xelungseg.cli.worker"])
+        process.start(sys.executable, ["-m", "xelungseg.cli.worker", str(self._folder)])
         if not process.waitForStarted():
             reason = process.errorString()
             self.stop()
@@ -75,16 +88,12 @@ class Worker:
             raise XeLungSegError("Another job is still running. Wait for it, or cancel it.")
         self.start()
         volumes = {name: value for name, value in arguments.items() if isinstance(value, Volume)}
-        try:
-            folder = tempfile.TemporaryDirectory(prefix="xelungseg-", ignore_cleanup_errors=True)
-            handover.leave(Path(folder.name), volumes)
-        except OSError as error:
-            raise XeLungSegError(
-                f"The temporary folder cannot be written ({first_line(error)}). Make room there."
-            ) from error
-        self._job = _Job(folder, done, failed)
+        with _writing():
+            self._folder.mkdir(0o700, exist_ok=True)  # The system may clear it while Slicer idles.
+            handover.leave(self._folder, volumes)
+        self._job = _Job(done, failed)
         plain = {name: value for name, value in arguments.items() if name not in volumes}
-        request = {"job": job, "folder": folder.name, "arguments": plain}
+        request = {"job": job, "arguments": plain}
         self._process.write(qt.QByteArray(json.dumps(request) + "\n"))
 
     def stop(self) -> None:
@@ -101,9 +110,8 @@ class Worker:
                 process.kill()
                 process.waitForFinished()
             process.deleteLater()
-        job, self._job, self.pid, self._unread, self._printed = self._job, None, None, b"", b""
-        if job:
-            job.folder.cleanup()
+            shutil.rmtree(self._folder, ignore_errors=True)
+        self._job, self.pid, self._unread, self._printed = None, None, b"", b""
 
     def _slots(self) -> dict[str, Callable[..., None]]:
         return {
@@ -135,10 +143,8 @@ class Worker:
             return
         self._job = None
         self._log_printed()
-        with job.folder as folder:
-            volumes = handover.take(Path(folder)) if "result" in message else {}
         if "result" in message:
-            job.done(message["result"] | volumes)
+            job.done(message["result"] | handover.take(self._folder))
         elif "choices" in message:
             job.failed(ChoiceError(message["error"], message["choices"]))
         else:

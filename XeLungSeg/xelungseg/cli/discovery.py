@@ -69,13 +69,16 @@ def _scans(path: Path, output: Path) -> Iterator[Path]:
         return
     from pydicom.misc import is_dicom
 
-    for parent, folders, names in os.walk(path):
+    seen = {output.resolve()}
+    unreadable: list[OSError] = []
+    for parent, folders, names in os.walk(path, onerror=unreadable.append, followlinks=True):
         here = Path(parent)
+        seen.add(here.resolve())
         folders[:] = sorted(
             name
             for name in folders
             if name[0] != "."
-            and _full(here / name) != _full(output)
+            and (here / name).resolve() not in seen
             and not Study.exists(here / name)
         )
         visible = [here / name for name in sorted(names) if name[0] != "."]
@@ -85,3 +88,4 @@ def _scans(path: Path, output: Path) -> Iterator[Path]:
         )
         if any(map(is_dicom, others)):
             yield here
+    yield from (Path(error.filename) for error in unreadable)

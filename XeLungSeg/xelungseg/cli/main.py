@@ -27,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             f"The package {error.name} is not installed. "
             f"In XeLungSeg's folder, run: pip install {extra}"
         )
+    except MemoryError:
+        return fail("There is not enough memory. Close other programs, or downsample the scan.")
     except KeyboardInterrupt:
         fail("Interrupted.")
         return 130

@@ -26,7 +26,7 @@ def run(options: Namespace) -> int:
         from xelungseg.cli import cohort
 
         return cohort.run(options)
-    if not options.profile:
+    if options.scans[0].exists() and not options.profile:
         files.suffix_of(options.output)
     [scan], mask = options.scans, options.output
     row = {

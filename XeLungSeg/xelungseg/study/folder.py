@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import getpass
 import hashlib
+import os
 import secrets
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -116,7 +117,7 @@ class Study:
 
     @classmethod
     def exists(cls, folder: Path) -> bool:
-        return (folder / "study" / records.NAME).is_file()
+        return os.access(folder / "study" / records.NAME, os.F_OK)
 
     @classmethod
     def open(cls, folder: Path, create: bool = False) -> Study:
