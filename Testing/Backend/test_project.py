@@ -15,7 +15,14 @@ from xelungseg.segmentation.model import BUNDLED
 
 ROOT = Path(__file__).parents[2]
 PACKAGE = ROOT / "XeLungSeg" / "xelungseg"
-LAYERS = {"errors": 0, "imaging": 1, "segmentation": 2, "simulation": 2, "ventilation": 2}
+LAYERS = {
+    "errors": 0,
+    "__version__": 0,
+    "imaging": 1,
+    "segmentation": 2,
+    "simulation": 2,
+    "ventilation": 2,
+}
 LAYERS |= {"study": 3, "measurement": 3, "learning": 4, "cli": 5}
 
 WATCHED_COMMAND = """

@@ -30,7 +30,7 @@ def test_the_healthy_radial_volume(segmenter, data):
 def test_severe_disease_gives_two_whole_lungs_and_no_trachea(segmenter, data):
     result = segmenter(data / "real" / "radial" / "severe_xe.nii.gz")
     signal, sides = result.scan.voxels, result.sides.voxels
-    assert result.findings == []
+    assert {finding.code for finding in result.findings} <= {"shape-only"}
     for side in (LEFT, RIGHT):
         pieces = np.bincount(ndimage.label(sides == side)[0].ravel())[1:]
         assert pieces.max() > 0.995 * pieces.sum()

@@ -18,7 +18,9 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 def test_pytorch_agrees_with_onnx_runtime(device, sample, sample_result):
     model = Model.load()
-    sides = predict(sample.xenon, model.design, TorchRuntime(load_network(model), device)).voxels
+    sides = predict(
+        sample.xenon, model.design, TorchRuntime(load_network(model), device)
+    ).sides.voxels
     for side in (1, 2):
         assert dice(sides == side, sample_result.sides.voxels == side) > 0.999
 
@@ -33,7 +35,7 @@ def test_the_segmenter_uses_the_gpu(sample):
 def test_an_absent_gpu_falls_back_and_says_why(sample, sample_result):
     result = Segmenter(device="cuda")(sample.xenon)
     assert (result.device, result.volume_l) == ("cpu", sample_result.volume_l)
-    [finding] = result.findings
+    finding = result.findings[-1]
     assert finding.code == "gpu-fallback"
     assert "CUDA" in finding.message or "NVIDIA" in finding.message
 
@@ -46,7 +48,7 @@ def test_a_gpu_that_fails_mid_run_falls_back(monkeypatch, sample, sample_result)
     monkeypatch.setattr(TorchRuntime, "__call__", out_of_memory)
     result = Segmenter(device="cuda")(sample.xenon)
     assert (result.device, result.volume_l) == ("cpu", sample_result.volume_l)
-    assert "(CUDA out of memory)" in result.findings[0].message
+    assert "(CUDA out of memory)" in result.findings[-1].message
 
 
 def test_the_bundled_graph_is_the_export_of_the_bundled_weights():

@@ -10,7 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import product, takewhile
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +99,7 @@ def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> Non
 def _verify_gzip(path: Path) -> None:
     """ITK stops when it has enough voxels, which in a damaged file is before gzip's checksum."""
     with path.open("rb") as stream:
-        header = b"".join(takewhile(lambda line: line.strip(), stream))
+        header = b"".join(iter(lambda: stream.readline().lstrip(b"\r\n"), b""))
         if re.search(rb"^encoding: *gz", header, re.MULTILINE):
             named = re.search(rb"^data ?file: *(.*\S)", header, re.MULTILINE)
             with gzip.open(path.parent / os.fsdecode(named[1]) if named else stream) as data:
