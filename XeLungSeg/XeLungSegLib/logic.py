@@ -246,7 +246,8 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         case.set_provenance(provenance or Provenance.of(Scan(scan.voxels, scan.affine)))
         if proton:
             case.pair_with(nodes.add_volume(slicer.mrmlScene, proton_name, proton))
-        self.getParameterNode().scan = case.scan
+        parameters = self.getParameterNode()
+        parameters.scan, parameters.proton = case.scan, case.proton
         return case
 
     def run(

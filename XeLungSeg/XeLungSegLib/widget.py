@@ -126,7 +126,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._connect()
         if not self.parameters.scan:
             self._arrived = list(slicer.util.getNodesByClass("vtkMRMLScalarVolumeNode"))
-            self._adopt_arrivals()
+        self._adopt_arrivals()
         self.attempt(self.logic.warm_up)
 
     def exit(self) -> None:
@@ -168,7 +168,6 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.parameters.disconnectGui(self._gui_tag)
             self.removeObserver(self.parameters, vtk.vtkCommand.ModifiedEvent, self._on_change)
         self.parameters = self._shown = self._snapshot = self._labels = None
-        self._arrived = []
 
     def _on_change(self, *event: Any) -> None:
         self._refresh_soon.start()
@@ -176,6 +175,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _on_scene_closing(self, *event: Any) -> None:
         self._disconnect()
         self.removeObservers(self._on_case_change)
+        self._arrived = []
         self.logic.cancel()
         self.logic.announce()
         self.editor.edit(None)
@@ -188,10 +188,11 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
     def _reconnect(self) -> None:
         if self.parent.isEntered and not self.parameters:
             self._connect()
+            self._adopt_arrivals()
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_node_added(self, scene: Node, event: str, node: Node) -> None:
-        if self.parameters and node.IsA("vtkMRMLScalarVolumeNode"):
+        if node.IsA("vtkMRMLScalarVolumeNode") and not scene.IsImporting():
             self._arrived.append(node)
             self._adopt_soon.start()
 
@@ -210,9 +211,11 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _adopt_arrivals(self) -> None:
         """Open a newly loaded scan. A 1H scan joins it, unless that pairing would be a guess."""
+        if not self.parameters:  # They wait until the module is opened again.
+            return
         scans, protons = arrivals.sorted_out(self._arrived)
         self._arrived = []
-        if not self.parameters or self.parameters.scan in scans + protons:
+        if self.parameters.scan in scans + protons:
             return
         if scans:
             self.parameters.scan = scans[0]
