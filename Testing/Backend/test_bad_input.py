@@ -47,14 +47,16 @@ def test_truncated_files(refusal, tmp_path, sample_file, suffix, compressed, kep
     assert "truncated or damaged" in refusal(path)
 
 
-@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha"])
-def test_a_changed_byte_in_a_compressed_file(refusal, tmp_path, sample, suffix):
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd", ".mha", ".nhdr", ".mhd"])
+def test_a_changed_byte_in_a_compressed_file(refusal, tmp_path, sample_file, suffix):
     path = tmp_path / f"scan{suffix}"
-    files.write(sample.xenon, path)
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
-    path.write_bytes(content)
-    assert "damaged" in refusal(path)
+    sitk.WriteImage(sitk.ReadImage(sample_file), path, True, 1)
+    assert files.read(path).voxels.any()
+    data = max(tmp_path.iterdir(), key=lambda each: each.stat().st_size)
+    sound = data.read_bytes()
+    for place in range(len(sound) // 7, len(sound), len(sound) // 7):
+        data.write_bytes(sound[:place] + bytes([sound[place] ^ 1]) + sound[place + 1 :])
+        assert "damaged" in refusal(path)
 
 
 @pytest.mark.parametrize("suffix", [".nii", ".nrrd", ".mha"])

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import re
 import sys
 import tempfile
 import threading
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
@@ -69,8 +69,7 @@ def read(path: Path) -> Scan:
         reader.ReadImageInformation()
         check_size(path, (*reader.GetSize(), reader.GetNumberOfComponents()))
         image = reader.Execute()
-    if _is_nrrd(path):
-        _verify_gzip(path)
+    _verify_checksum(path)
     fields = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
     volume = to_volume(image)
     return Scan(
@@ -96,15 +95,26 @@ def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> Non
     attached.replace(path)
 
 
-def _verify_gzip(path: Path) -> None:
-    """ITK stops when it has enough voxels, which in a damaged file is before gzip's checksum."""
+def _verify_checksum(path: Path) -> None:
+    """ITK stops when it has enough voxels, which in a damaged file is before zlib's checksum."""
     with path.open("rb") as stream:
-        header = b"".join(iter(lambda: stream.readline().lstrip(b"\r\n"), b""))
-        if re.search(rb"^encoding: *gz", header, re.MULTILINE):
-            named = re.search(rb"^data ?file: *(.*\S)", header, re.MULTILINE)
-            with gzip.open(path.parent / os.fsdecode(named[1]) if named else stream) as data:
-                while data.read(1 << 20):
-                    pass
+        header = b""
+        for line in stream:
+            header += line
+            if line.startswith(b"ElementDataFile") or (_is_nrrd(path) and not line.strip()):
+                break
+        if not re.search(rb"(?im)^(encoding: *gz|CompressedData *= *T)", header):
+            return
+        named = re.search(rb"(?m)^(?:data ?file:|ElementDataFile *=) *(.*\S)", header)
+        if named and named[1].upper() != b"LOCAL":
+            packed = (path.parent / os.fsdecode(named[1])).read_bytes()
+        else:
+            packed = stream.read()
+    unpacker = zlib.decompressobj(zlib.MAX_WBITS | 32)  # Either a gzip or a zlib stream.
+    for start in range(0, len(packed), 1 << 16):
+        unpacker.decompress(packed[start : start + (1 << 16)])
+    if not unpacker.eof:
+        raise OSError("its voxel data are incomplete")
 
 
 def _is_nrrd(path: Path) -> bool:
