@@ -208,6 +208,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             if mask.GetNodeReference(SCAN) is node:
                 Case(node).follow_transform()
         self._refresh_soon.start()
+        slicer.app.pauseRender()  # Or the new figures would wait for every view to draw.
+        qt.QTimer.singleShot(0, slicer.app.resumeRender)
 
     def _adopt_arrivals(self) -> None:
         """Open a newly loaded scan. A 1H scan joins it, unless that pairing would be a guess."""
