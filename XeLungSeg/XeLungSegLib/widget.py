@@ -116,6 +116,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.addObserver(scene, event, lambda *event: self._reconnect_soon.start())
         self.addObserver(scene, scene.EndBatchProcessEvent, self._on_change)
         self.addObserver(scene, scene.NodeAddedEvent, self._on_node_added)
+        self.addObserver(scene, scene.NodeAboutToBeRemovedEvent, self._let_go, priority=100)
         self.addObserver(scene, scene.NodeRemovedEvent, self._on_node_removed)
         if getattr(self.parent, "isEntered", False):  # After Reload.
             self.enter()
@@ -195,6 +196,13 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         if node.IsA("vtkMRMLScalarVolumeNode") and not scene.IsImporting():
             self._arrived.append(node)
             self._adopt_soon.start()
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def _let_go(self, scene: Node, event: str, node: Node) -> None:
+        """Before a selector can move on to a neighbour, which may be anyone's scan."""
+        for name in ("scan", "proton"):
+            if self.parameters and getattr(self.parameters, name) is node:
+                setattr(self.parameters, name, None)
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def _on_node_removed(self, scene: Node, event: str, node: Node) -> None:

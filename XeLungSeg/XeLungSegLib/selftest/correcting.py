@@ -186,3 +186,10 @@ class Correcting(PanelTest):
             self.assertAlmostEqual(shown, place[1], places=2)
         self.user.click(self.ui.uncertaintyCheckBox)
         self.assertTrue(case.automatic.GetDisplayVisibility() and case.uncertain().voxels.any())
+
+    def test_no_other_volume_takes_a_deleted_ones_place(self) -> None:
+        self.user.click(self.ui.sampleButton)
+        for selector in (self.ui.protonSelector, self.ui.scanSelector):
+            slicer.mrmlScene.RemoveNode(selector.currentNode())
+            pause()
+            self.assertIsNone(selector.currentNode())
