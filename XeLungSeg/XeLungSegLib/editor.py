@@ -54,6 +54,9 @@ class Editor:
     def cleanup(self) -> None:
         self.exit()
         self.edit(None)
+        # Or after Reload, this widget would follow the new one's effect and take its strokes.
+        self.widget.setMRMLSegmentEditorNode(None)
+        self.widget.setMRMLScene(None)
         self._effects.disconnect("effectRegistered(QString)", self.widget.updateEffectList)
 
     def edit(self, case: Case | None) -> None:
