@@ -29,7 +29,7 @@ MOST_THREADS = 4
 
 def run(options: Namespace) -> int:
     folder = options.output
-    if folder.name.lower().endswith((*files.SUFFIXES, ".mat")) or folder.is_file():
+    if files.names_a_mask_file(folder) or folder.is_file():
         raise XeLungSegError(
             f"Several scans need a folder for their masks, not {folder}. Name a folder."
         )

@@ -58,8 +58,8 @@ def _full(path: Path) -> Path:
 
 def _subject(relative: Path, full: Path) -> str:
     """The nearest `sub-<id>` in the path, or else the top folder or the file's name."""
-    named = (re.match(r"sub-[^_.]+", part) for part in reversed(full.parts))
-    return next((match[0] for match in named if match), files.stem_of(Path(relative.parts[0])))
+    named = filter(None, map(files.subject_in, reversed(full.parts)))
+    return next(named, files.stem_of(Path(relative.parts[0])))
 
 
 def _scans(path: Path, output: Path) -> Iterator[Path]:

@@ -20,8 +20,7 @@ Row = dict[str, Any]
 
 
 def run(options: Namespace) -> int:
-    names_a_file = options.output.name.lower().endswith((*files.SUFFIXES, ".mat"))
-    is_tree = options.scans[0].is_dir() and not names_a_file
+    is_tree = options.scans[0].is_dir() and not files.names_a_mask_file(options.output)
     if len(options.scans) > 1 or options.output.is_dir() or is_tree:
         from xelungseg.cli import cohort
 

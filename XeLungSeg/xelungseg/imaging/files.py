@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -46,6 +47,16 @@ def stem_of(path: Path) -> str:
     """The name of a scan's file or folder, without any image suffix."""
     endings = (s for s in (*READ_SUFFIXES, ".dcm") if path.name.lower().endswith(s))
     return path.name[: len(path.name) - len(next(endings, ""))]
+
+
+def names_a_mask_file(path: Path) -> bool:
+    """Whether the name is that of a file that we can write, with or without a profile."""
+    return path.name.lower().endswith((*SUFFIXES, ".mat"))
+
+
+def subject_in(name: str) -> str | None:
+    """A leading `sub-<id>`."""
+    return match[0] if (match := re.match(r"sub-[^_.]+", name)) else None
 
 
 def images_in(folder: Path) -> list[Path]:

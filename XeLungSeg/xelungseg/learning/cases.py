@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,7 +49,7 @@ def find_cases(folder: Path) -> list[Case]:
         )
     cases = []
     for name, image in images.items():
-        subject = match[0] if (match := re.match(r"sub-[^_.]+", image.name)) else name
+        subject = files.subject_in(image.name) or name
         cases.append(Case(name, image, masks[name], subject, is_held_back(subject)))
     return cases
 
