@@ -74,6 +74,12 @@ def shapes_folder(shape, tmp_path_factory):
 
 
 @pytest.fixture
+def save_every_step(monkeypatch):
+    monkeypatch.setattr("xelungseg.learning.trainer.CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("xelungseg.learning.trainer.CHECKPOINT_SHARE", float("inf"))
+
+
+@pytest.fixture
 def run(capfd):
     """Run a command that must succeed, and return what it printed."""
 

@@ -4,6 +4,7 @@ set(MODULE_PYTHON_SCRIPTS
   XeLungSegLib/alignment.py
   XeLungSegLib/arrivals.py
   XeLungSegLib/case.py
+  XeLungSegLib/curve.py
   XeLungSegLib/dialogs.py
   XeLungSegLib/dicom_seg.py
   XeLungSegLib/editor.py
@@ -16,14 +17,17 @@ set(MODULE_PYTHON_SCRIPTS
   XeLungSegLib/parameters.py
   XeLungSegLib/readout.py
   XeLungSegLib/results.py
+  XeLungSegLib/retraining.py
   XeLungSegLib/review.py
   XeLungSegLib/selftest/__init__.py
   XeLungSegLib/selftest/base.py
   XeLungSegLib/selftest/correcting.py
   XeLungSegLib/selftest/false_headers.py
   XeLungSegLib/selftest/measuring.py
+  XeLungSegLib/selftest/retraining.py
   XeLungSegLib/selftest/user.py
   XeLungSegLib/snapshot.py
+  XeLungSegLib/study.py
   XeLungSegLib/views.py
   XeLungSegLib/widget.py
   XeLungSegLib/worker.py
@@ -33,18 +37,23 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/cli/add.py
   xelungseg/cli/audit.py
   xelungseg/cli/cohort.py
+  xelungseg/cli/compare.py
   xelungseg/cli/discovery.py
   xelungseg/cli/evaluate.py
+  xelungseg/cli/import_keras.py
   xelungseg/cli/jobs.py
   xelungseg/cli/main.py
   xelungseg/cli/measure.py
   xelungseg/cli/parser.py
+  xelungseg/cli/progress.py
   xelungseg/cli/sample.py
   xelungseg/cli/segment.py
   xelungseg/cli/simulate.py
+  xelungseg/cli/stress.py
   xelungseg/cli/study_jobs.py
   xelungseg/cli/table.py
   xelungseg/cli/train.py
+  xelungseg/cli/training_jobs.py
   xelungseg/cli/worker.py
   xelungseg/errors.py
   xelungseg/imaging/__init__.py
@@ -70,17 +79,30 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/learning/augmentation.py
   xelungseg/learning/cases.py
   xelungseg/learning/checkpoint.py
+  xelungseg/learning/comparison.py
+  xelungseg/learning/comparison_report.py
   xelungseg/learning/compass.py
+  xelungseg/learning/degradation.py
   xelungseg/learning/evaluation.py
   xelungseg/learning/examples.py
   xelungseg/learning/graph.py
+  xelungseg/learning/intervals.py
+  xelungseg/learning/keras_import.py
   xelungseg/learning/losses.py
   xelungseg/learning/metrics.py
   xelungseg/learning/optimiser.py
+  xelungseg/learning/prior.py
   xelungseg/learning/recipe.py
+  xelungseg/learning/rehearsal.py
   xelungseg/learning/sources.py
+  xelungseg/learning/stages.py
+  xelungseg/learning/stored.py
+  xelungseg/learning/stress.py
+  xelungseg/learning/team.py
+  xelungseg/learning/template.py
   xelungseg/learning/trainer.py
   xelungseg/learning/training.py
+  xelungseg/learning/validation.py
   xelungseg/measurement.py
   xelungseg/segmentation/__init__.py
   xelungseg/segmentation/architecture.py

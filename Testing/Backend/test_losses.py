@@ -3,7 +3,14 @@ from math import log
 import pytest
 import torch
 
-from xelungseg.learning.losses import cavity_loss, focal_loss, side_loss
+from xelungseg.learning.losses import (
+    cavity_loss,
+    code_distance,
+    cross_entropy,
+    focal_loss,
+    paper_loss,
+    side_loss,
+)
 from xelungseg.learning.optimiser import Muon
 
 
@@ -16,6 +23,29 @@ def test_dice_plus_a_tenth_of_focal_by_hand():
     focal = -(0.6 * 0.2**2 * log(0.8) + 0.6 * 2 * 0.6**2 * log(0.4) + 0.4 * 0.1**2 * log(0.9)) / 3
     loss = cavity_loss(row(0.8, 0.4, 0.1).logit(), row(1, 1, 0), row(0, 1, 1))
     assert loss.item() == pytest.approx(dice + 0.1 * focal)
+
+
+def test_the_perceptual_term_by_hand():
+    def encoder(mask):
+        return torch.stack([15 * mask[:, 0, 0, 0], 40 * mask[:, 0, 0, 2]], dim=1)
+
+    arguments = row(0.8, 0.4, 0.1).logit(), row(1, 1, 0), row(0, 1, 1)
+    extra = paper_loss(*arguments, encoder) - cavity_loss(*arguments)
+    assert extra.item() == pytest.approx(0.001 * 5)  # The codes are (12, 4) and (15, 0).
+
+
+def test_cross_entropy_by_hand():
+    expected = -(log(0.8) + log(0.9) + 0.25 * log(0.4) + 0.75 * log(0.6)) / 3
+    loss = cross_entropy(row(0.8, 0.1, 0.4).logit(), row(1, 0, 0.25))
+    assert loss.item() == pytest.approx(expected)
+
+
+def test_code_distance_is_euclidean_and_has_a_gradient_at_zero():
+    codes = torch.tensor([[3.0, 4, 0], [1, 1, 1], [5, 0, 12]], requires_grad=True)
+    distance = code_distance(codes, torch.tensor([[0.0, 0, 0], [1, 1, 1], [0, 0, 0]]))
+    assert distance.item() == pytest.approx((5 + 0 + 13) / 3)
+    distance.backward()
+    assert codes.grad.isfinite().all()
 
 
 def test_a_miss_costs_more_than_an_extra_and_most_in_a_defect():

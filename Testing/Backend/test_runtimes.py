@@ -76,5 +76,4 @@ def test_the_published_architecture_has_the_published_size():
     with torch.device("meta"):
         state = VNet(PUBLISHED).state_dict()
     stored = sum(value.numel() for name, value in state.items() if "num_batches" not in name)
-    # Theirs ends in two more one-channel normalisations and a one-weight convolution: 10 values.
-    assert stored + 10 == 65_185_659
+    assert stored == 65_185_659

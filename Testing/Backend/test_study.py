@@ -134,6 +134,13 @@ def test_what_is_refused_when_added(refused, tmp_path, study, case, slices, slic
     assert "is not a study" in refusal(mask, folder=tmp_path)
 
 
+def test_a_review_with_swapped_sides_is_refused_at_once(case, slices_result):
+    sides = slices_result.sides
+    with pytest.raises(XeLungSegError, match="left lung lies on the right"):
+        case.review(sides.with_voxels((3 - sides.voxels) % 3), "A")
+    assert case.status == "unreviewed"
+
+
 def test_a_study_from_a_later_release(study):
     (study.folder / "study" / "record.json").write_text('{"format_version": 2}')
     with pytest.raises(XeLungSegError, match="newer release"):

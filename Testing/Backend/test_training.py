@@ -1,18 +1,25 @@
 import json
+import subprocess
+import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
 from scipy import ndimage
 
-from xelungseg import Segmenter
+from xelungseg import Segmenter, XeLungSegError
 from xelungseg.imaging import files
 from xelungseg.imaging.volume import dice
-from xelungseg.learning import checkpoint, recipe, trainer
+from xelungseg.learning import checkpoint, recipe
 from xelungseg.learning.examples import make_example
+from xelungseg.learning.sources import Visit
 from xelungseg.learning.training import train
 from xelungseg.segmentation.grid import prepare
-from xelungseg.segmentation.model import CARD, GRAPH, WEIGHTS, Design, Model
+from xelungseg.segmentation.model import CARD, CHECKPOINT, GRAPH, WEIGHTS, Design, Model
+from xelungseg.study.folder import Study
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 
@@ -35,13 +42,12 @@ def site(sample, tmp_path):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
-def test_a_resumed_run_equals_an_unbroken_one(shapes_folder, tmp_path, monkeypatch, device):
-    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+def test_a_resumed_run_equals_an_unbroken_one(shapes_folder, tmp_path, save_every_step, device):
     train(shapes_folder, tmp_path / "whole", steps=5, seed=3, device=device)
     broken = tmp_path / "broken"
     with pytest.raises(KeyboardInterrupt):
         train(shapes_folder, broken, steps=5, seed=3, device=device, report=interrupt_at(2))
-    assert checkpoint.read_run(broken / checkpoint.NAME).step == 2
+    assert checkpoint.read_run(broken / CHECKPOINT).step == 2
     train(shapes_folder, broken, resume=True, device=device)
     assert Model.load(broken).checksums == Model.load(tmp_path / "whole").checksums
     assert {path.name for path in broken.iterdir()} == {CARD, GRAPH, WEIGHTS}
@@ -59,7 +65,7 @@ def test_training_from_nothing_lowers_the_loss(shapes_folder, tmp_path):
 
 
 def test_fine_tuning_moves_towards_the_sites_masks(run, site, tmp_path, sample, sample_result):
-    run("train", site, "-o", tmp_path / "tuned", "--from", "bundled", "--steps", 20)
+    run("train", site, "-o", tmp_path / "tuned", "--from", "bundled", "--steps", 12)
     theirs = files.read(site / "masks" / "sub-1_xe.nrrd").voxels
     tuned = Segmenter(tmp_path / "tuned").predict(sample.xenon).voxels
     assert dice(tuned, theirs) > dice(sample_result.sides.voxels, theirs) + 0.005
@@ -81,12 +87,68 @@ def test_runs_and_models_are_never_overwritten_or_mixed(
     assert "--resume" in refused("train", site, "-o", model)
     assert "steps 2, not 9" in refused("train", site, "-o", model, "--resume", "--steps", 9)
     assert "not the data" in refused("train", shapes_folder, "-o", model, "--resume")
-    stored = (model / checkpoint.NAME).read_bytes()
-    (model / checkpoint.NAME).write_bytes(stored[:-100])
+    stored = (model / CHECKPOINT).read_bytes()
+    (model / CHECKPOINT).write_bytes(stored[:-100])
     assert "damaged" in refused("train", site, "-o", model, "--resume")
-    (model / checkpoint.NAME).write_bytes(stored)
+    (model / CHECKPOINT).write_bytes(stored)
     assert "after 2 steps" in run("train", site, "-o", model, "--resume")
     assert "never overwritten" in refused("train", site, "-o", model)
+
+
+def test_only_one_process_trains_in_a_folder(site, tmp_path):
+    def resume_meanwhile(*_):
+        train(site, tmp_path / "model", resume=True)
+
+    with pytest.raises(XeLungSegError, match="Another process is training"):
+        train(site, tmp_path / "model", steps=2, report=resume_meanwhile)
+
+
+def test_a_study_run_resumes_on_the_cases_it_began_with(
+    tmp_path, save_every_step, segmenter, slices, slices_result
+):
+    study = Study.open(tmp_path / "study", create=True)
+    case, sides = study.add(slices_result, "a"), slices_result.sides
+    case.review(sides, "A")
+    settings = {"start": "bundled", "steps": 3}
+    train(study.folder, tmp_path / "whole", **settings)
+    with pytest.raises(KeyboardInterrupt):
+        train(study.folder, tmp_path / "broken", **settings, report=interrupt_at(1))
+    case.review(sides.with_voxels(ndimage.grey_dilation(sides.voxels, 3)), "B")
+    study.add(segmenter(slices.with_voxels(slices.voxels // 2)), "b").review(sides, "B")
+    train(study.folder, tmp_path / "broken", resume=True)
+    assert Model.load(tmp_path / "broken").checksums == Model.load(tmp_path / "whole").checksums
+
+
+def test_a_checkpoint_of_format_1_resumes(site, tmp_path, save_every_step):
+    train(site, tmp_path / "whole", steps=3)
+    with pytest.raises(KeyboardInterrupt):
+        train(site, tmp_path / "old", steps=3, report=interrupt_at(1))
+    path = tmp_path / "old" / CHECKPOINT
+    with safe_open(path, "pt") as stored:
+        run = json.loads(stored.metadata()["run"])
+    run = {key: run[key] for key in ("settings", "step", "seconds", "history")}
+    del run["settings"]["predictor"]
+    run["settings"]["recipe"] = dict(list(run["settings"]["recipe"].items())[:7])
+    tensors = {k.removeprefix("segmenter."): v.clone() for k, v in load_file(path).items()}
+    save_file(tensors, path, {"format_version": "1", "run": json.dumps(run)})
+    train(site, tmp_path / "old", resume=True)
+    assert Model.load(tmp_path / "old").checksums == Model.load(tmp_path / "whole").checksums
+
+
+def test_two_processes_take_the_steps_of_one_with_twice_the_batch(site, tmp_path):
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    local = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command = ["train", site, "-o", tmp_path / "two", "--from=bundled", "--steps=2", "--device=cpu"]
+    done = subprocess.run([*torchrun, *local, "-m", "xelungseg", *command], capture_output=True)
+    assert done.returncode == 0 and done.stdout.count(b"Wrote") == 1, done.stderr
+    assert json.loads((tmp_path / "two" / CARD).read_text())["recipe"]["processes"] == 2
+    presets = {"fine-tune": replace(recipe.PRESETS["fine-tune"], batch=4)}
+    train(site, tmp_path / "one", start="bundled", steps=2, presets=presets, device="cpu")
+    start, one, two = (
+        torch.cat([value.flatten() for _, value in sorted(load_file(folder / WEIGHTS).items())])
+        for folder in (Model.load().folder, tmp_path / "one", tmp_path / "two")
+    )
+    assert (two - one).norm() < 0.1 * (one - start).norm()
 
 
 def test_bad_cases_are_refused_before_training(refused, site, tmp_path, sample):
@@ -106,12 +168,14 @@ def test_bad_cases_are_refused_before_training(refused, site, tmp_path, sample):
 
 def test_an_example_is_what_inference_sees(sample, sample_result):
     design = Design()
-    image, cavity, darkness, left, right = make_example(sample.xenon, sample_result.sides, design)
+    image, cavity, darkness, left, right = make_example(
+        Visit(sample.xenon, sample_result.sides), design
+    )
     assert np.array_equal(image, prepare(sample.xenon, design.grid, design.normalisation)[0])
     assert cavity.sum() * 4**3 / 1e6 == pytest.approx(sample_result.volume_l, rel=0.01)
     assert np.allclose(left + right, cavity)
     assert darkness[image > 0.9].max() == 0 and darkness[image < 0.1].min() > 0.9
-    assert not make_example(sample.xenon, sample.true_mask, design)[3:].any()
+    assert not make_example(Visit(sample.xenon, sample.true_mask), design)[3:].any()
 
 
 def test_the_learning_rate_warms_up_then_falls_to_zero():

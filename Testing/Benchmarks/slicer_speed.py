@@ -1,5 +1,6 @@
 """Times the panel inside Slicer. Run it like the application's tests, on an idle machine."""
 
+import importlib.util
 import statistics
 import subprocess
 import sys
@@ -10,7 +11,8 @@ from pathlib import Path
 import slicer
 
 from XeLungSegLib import layouts
-from XeLungSegLib.selftest.user import User, pause, wait_until
+from XeLungSegLib.selftest.retraining import subject
+from XeLungSegLib.selftest.user import User, answering, pause, wait_until
 
 MODULE = Path(slicer.util.modulePath("XeLungSeg"))
 PREPARE = """
@@ -101,6 +103,24 @@ def main(folder):
         *(timed(user, ui.acceptButton.click) for _ in range(5)),
     )
     show("128³: Align 1H", timed(user, ui.alignButton.click))
+    show("128³: Open file", timed(user, lambda: user.logic.open(folder / "128.nii.gz")))
+    timed(user, ui.segmentButton.click)
+    with answering(subject("s0")):
+        show("128³: Save for training", timed(user, ui.saveButton.click))
+    user.panel.parameters.recipe = "duke-vent"
+    start, results = time.perf_counter(), user.panel.results
+    wait_until(lambda: results.current.recipe == "duke-vent")
+    show("128³: VDP with N4", time.perf_counter() - start)
+    user.panel.parameters.recipe = "threshold-60"
+    if importlib.util.find_spec("torch"):
+        ui.studySection.collapsed, start = False, time.perf_counter()
+        ui.retrainButton.click()
+        wait_until(lambda: ui.curveLabel.visible)
+        show("5 cases of 128³: Retrain to the first step", time.perf_counter() - start)
+        seconds = (timed(user, ui.segmentButton.click) for _ in range(5))
+        show("128³: Segment, while retraining", *seconds)
+        ui.stopButton.click()
+    user.panel.study.take("", {"rows": [], "models": [], "unfinished": None})
     slicer.mrmlScene.Clear()
 
 

@@ -171,6 +171,13 @@ class Case:
             nodes.write_labels(self.mask, SIDES, sides, self.scan)
             describe(self.mask, self.record["model"], "SEMIAUTOMATIC", self.provenance.has_sides)
 
+    def check_unwarped(self) -> None:
+        for node in filter(None, (self.scan, self.proton)):
+            if (parent := node.GetParentTransformNode()) and not parent.IsTransformToWorldLinear():
+                raise XeLungSegError(
+                    f"{node.GetName()} is under a warp. Harden or remove it first."
+                )
+
     def remove(self) -> None:
         for node in filter(None, (self.automatic, self.mask, self.proton, self.scan)):
             nodes.remove(node)

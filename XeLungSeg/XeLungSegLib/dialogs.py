@@ -12,7 +12,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from xelungseg.errors import ChoiceError, XeLungSegError
-from xelungseg.imaging.files import READ_SUFFIXES, stem_of
+from xelungseg.imaging.files import READ_SUFFIXES, stem_of, subject_in
 from xelungseg.imaging.geometry import axes_of
 from XeLungSegLib.case import Case
 
@@ -86,6 +86,17 @@ def ask_series(error: ChoiceError) -> str:
     if not _is_accepted(dialog, layout):
         raise XeLungSegError("Nothing was opened.")
     return list(error.choices)[selector.currentIndex]
+
+
+def ask_subject(case: Case) -> str | None:
+    """Only a `sub-<id>` is filled in, because any other name may be the patient's."""
+    dialog, layout = _form(
+        _("Give an ID that is the same for all of this person's scans, and is not their name.")
+    )
+    edit = qt.QLineEdit(dialog)
+    edit.objectName, edit.text = "subjectEdit", subject_in(case.scan.GetName()) or ""
+    layout.addRow(_("Subject:"), edit)
+    return edit.text if _is_accepted(dialog, layout) else None
 
 
 def ask_geometry(case: Case) -> tuple[list[float] | None, str | None] | None:

@@ -24,6 +24,7 @@ from XeLungSegLib.nodes import Node
 from XeLungSegLib.parameters import Parameters
 from XeLungSegLib.worker import Result, Worker
 
+MODEL = "XeLungSeg/Model"
 CHOOSE_ONE = "Load it with this panel's Open button, which lets you choose."
 
 
@@ -39,7 +40,22 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         self.choose: Callable[[ChoiceError], str] = _raise
 
     def getParameterNode(self) -> Parameters:
-        return Parameters(super().getParameterNode())  # type: ignore[call-arg]
+        node = super().getParameterNode()
+        parameters = Parameters(node)  # type: ignore[call-arg]
+        if not node.GetAttribute(MODEL):  # A new scene: closing one clears the attributes.
+            node.SetAttribute(MODEL, "set")
+            if parameters.model == "bundled":
+                parameters.model = slicer.util.settingsValue(MODEL, "bundled")
+        return parameters
+
+    @property
+    def model(self) -> str:
+        return _absolute(self.getParameterNode().model)
+
+    def use_model(self, model: str) -> None:
+        """In this scene, and in every new one."""
+        self.getParameterNode().model = model = _absolute(model)
+        qt.QSettings().setValue(MODEL, model)
 
     def warm_up(self) -> None:
         if not packages.missing(packages.BASE):
@@ -191,11 +207,7 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         """Write the one-page PDF of the corrected mask."""
         case, path = Case(scan), Path(path).absolute()
         sides = case.sides()
-        for node in filter(None, (scan, case.proton)):
-            if (parent := node.GetParentTransformNode()) and not parent.IsTransformToWorldLinear():
-                raise XeLungSegError(
-                    f"{node.GetName()} is under a warp. Harden or remove it first."
-                )
+        case.check_unwarped()
         self.install(report=True)
         self.run(
             "Writing the report",
@@ -230,8 +242,8 @@ class XeLungSegLogic(ScriptedLoadableModuleLogic):
         self.activity, self.outcome, self.error = activity, outcome, error
         self.changed()
 
-    def install(self, gpu: bool = False, report: bool = False) -> None:
-        if packages.ensure(gpu, report):
+    def install(self, gpu: bool = False, report: bool = False, training: bool = False) -> None:
+        if packages.ensure(gpu, report, training) and not self.worker.busy:
             self.worker.stop()
 
     def add_case(

@@ -21,6 +21,7 @@ from XeLungSegLib.worker import MODULE_FOLDER
 
 BASE = {"h5py": "h5py>=3.10", "nibabel": "nibabel>=5.2", "onnxruntime": "onnxruntime>=1.17"}
 GPU = {"safetensors": "safetensors>=0.4"}
+TRAINING = GPU | {"onnx": "onnx>=1.15", "filelock": "filelock>=3.10"}
 REPORT = {"matplotlib": "matplotlib>=3.8"}
 TORCH = ">=2.2"
 
@@ -38,17 +39,19 @@ def check_own_copy() -> None:
         )
 
 
-def ensure(gpu: bool, report: bool) -> bool:
+def ensure(gpu: bool, report: bool, training: bool) -> bool:
     """Install what is missing, after one question. Return whether anything was installed."""
     check_own_copy()
-    needs = missing(BASE | (GPU if gpu else {}) | (REPORT if report else {}))
-    torch = gpu and not importlib.util.find_spec("torch")
+    extras = (GPU if gpu else {}) | (REPORT if report else {}) | (TRAINING if training else {})
+    needs = missing(BASE | extras)
+    torch = (gpu or training) and not importlib.util.find_spec("torch")
     if not needs and not torch:
         return False
     if torch and not hasattr(slicer.modules, "pytorchutils"):
+        step, or_else = ("Retraining", "") if training else ("A GPU", ", or choose the CPU")
         raise XeLungSegError(
-            "A GPU needs Slicer's PyTorch extension. Install it in the Extensions Manager and "
-            "restart Slicer, or choose the CPU."
+            f"{step} needs Slicer's PyTorch extension. Install it in the Extensions Manager and "
+            f"restart Slicer{or_else}."
         )
     names = [need.split(">")[0] for need in needs] + ["PyTorch"] * torch
     question = _(

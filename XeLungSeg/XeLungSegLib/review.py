@@ -1,23 +1,25 @@
-"""The review queue over a study."""
+"""The review queue over a study, and saving a case in one."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
+from xelungseg.errors import XeLungSegError
 from xelungseg.imaging.files import stamp_of
-from XeLungSegLib import alignment, dialogs
+from XeLungSegLib import alignment, dialogs, nodes
 from XeLungSegLib.case import Case
 from XeLungSegLib.logic import XeLungSegLogic
+from XeLungSegLib.study import OpenStudy
 from XeLungSegLib.worker import Result
 
-FOLDER, READER = "XeLungSeg/Study", "XeLungSeg/Reader"
-LINK = "XeLungSeg.StudyCase"
+LINK, SUBJECT = "XeLungSeg.StudyCase", "XeLungSeg.Subject"
 
 
 def link_of(case: Case | None) -> dict[str, str]:
@@ -26,27 +28,17 @@ def link_of(case: Case | None) -> dict[str, str]:
 
 
 class Review:
-    """All that must survive a restart is in the study, or in Slicer's settings."""
-
     def __init__(self, panel: Any) -> None:
         self.panel, self.ui = panel, panel.ui
         self.logic: XeLungSegLogic = panel.logic
-        self.folder: str = slicer.util.settingsValue(FOLDER, "")
-        self._rows: list[list[Any]] = []
+        self.study: OpenStudy = panel.study
         self._passed: list[str] = []
         ui = self.ui
-        ui.readerEdit.text = slicer.util.settingsValue(READER, "")
-        ui.readerEdit.connect(
-            "textChanged(QString)", lambda text: qt.QSettings().setValue(READER, text)
-        )
-        ui.casesTable.setColumnCount(3)
-        ui.casesTable.setHorizontalHeaderLabels([_("Subject"), _("Status"), _("Findings")])
-        ui.casesTable.horizontalHeader().setSectionResizeMode(qt.QHeaderView.Stretch)
-        ui.casesTable.verticalHeader().defaultSectionSize = ui.casesTable.fontMetrics().height() + 4
         ui.casesTable.connect("cellDoubleClicked(int,int)", self._open_row)
         self._keys = []
         for button, key, action in (
             (ui.studyButton, "", self._choose_study),
+            (ui.saveButton, "", self._save),
             (ui.acceptButton, "A", lambda: self._decide(rejected=False)),
             (ui.editButton, "E", self._edit),
             (ui.rejectButton, "X", lambda: self._decide(rejected=True)),
@@ -65,27 +57,23 @@ class Review:
 
     def show(self) -> None:
         ui, idle, link = self.ui, not self.logic.worker.busy, link_of(self.panel.case)
-        waiting = sum(row[2] == "unreviewed" for row in self._rows)
-        count = _(": {waiting} of {all} to review").format(waiting=waiting, all=len(self._rows))
-        ui.studyLabel.text = (self.folder + count * bool(self._rows)) or _("No study is open.")
-        ui.studyButton.enabled = ui.casesTable.enabled = idle
-        ui.nextButton.enabled = idle and bool(self.folder)
-        ui.casesTable.visible = bool(self._rows)
-        ui.decisionRow.visible = bool(self.folder or link)
+        ui.studyButton.enabled = ui.casesTable.enabled = ui.saveButton.enabled = idle
+        ui.nextButton.enabled = idle and bool(self.study.folder)
+        ui.decisionRow.visible = bool(self.study.folder or link)
         for button in (ui.acceptButton, ui.editButton, ui.rejectButton):
             button.enabled = idle and bool(link)
 
     def open_study(self, folder: str) -> None:
         self._passed = []
-        self._leave(lambda: self._open(folder, None))
+        self._leave(lambda: self._open(folder, None, create=True))
 
     def _choose_study(self) -> None:
-        if folder := dialogs.ask_folder(_("Study folder")):
+        if folder := dialogs.ask_folder(_("Study, or a new folder")):
             self.open_study(folder)
 
     def _open_row(self, row: int) -> None:
-        case = self._rows[row][0]
-        self.panel.attempt(lambda: self._leave(lambda: self._open(self.folder, case)))
+        case = self.study.rows[row][0]
+        self.panel.attempt(lambda: self._leave(lambda: self._open(self.study.folder, case)))
 
     def _edit(self) -> None:
         self.ui.correctSection.collapsed = False
@@ -94,7 +82,7 @@ class Review:
     def _skip(self) -> None:
         def go_on() -> None:
             self._passed += filter(None, [link_of(self.panel.case).get("case")])
-            self._open(self.folder, None)
+            self._open(self.study.folder, None)
 
         self._leave(go_on)
 
@@ -104,41 +92,64 @@ class Review:
             then()
 
     def _decide(self, rejected: bool) -> None:
+        self._review(rejected, lambda folder: self._leave(lambda: self._open(folder, None)))
+
+    def _review(self, rejected: bool, then: Callable[[str], None]) -> None:
         case = self.panel.case
         link, sides = link_of(case), case.sides()
 
         def done(result: Result) -> str:
             if slicer.mrmlScene.IsNodePresent(case.scan):
                 case.scan.SetAttribute(LINK, json.dumps(link | {"saved": stamp_of(sides.voxels)}))
-            self._leave(lambda: self._open(link["folder"], None))
-            return ""
+            self.study.take(link["folder"], result | {"case": link["case"]})
+            then(link["folder"])
+            return _("Saved in {folder}").format(folder=link["folder"])
 
         self.logic.install()
-        self.logic.run(
-            _("Saving"),
-            "review",
-            done,
-            [],
-            folder=link["folder"],
-            case=link["case"],
-            sides=sides,
-            reader=self.ui.readerEdit.text.strip(),
-            rejected=rejected,
-        )
+        arguments = {"folder": link["folder"], "case": link["case"], "reader": self.study.reader}
+        self.logic.run(_("Saving"), "review", done, [], sides=sides, rejected=rejected, **arguments)
 
-    def _open(self, folder: str, identifier: str | None) -> None:
+    def _save(self) -> None:
+        """Put the case in the study as it lies in the world, and stay on it."""
+        case = self.panel.case
+        if link_of(case):
+            self._review(False, lambda folder: None)
+            return
+        case.check_unwarped()
+        if not (case.provenance.knows_spacing and case.provenance.knows_axes):
+            raise XeLungSegError("Training needs the true voxel size and orientation. Set them.")
+        own = {"scan": case.image(), "automatic": case.automatic_sides(), "sides": case.sides()}
+        own["uncertain"] = case.uncertain()
+        volumes = {name: nodes.in_world(case.scan, volume) for name, volume in own.items()}
+        proton = case.proton and nodes.volume_of(case.proton)
+        about = {"name": case.scan.GetName(), "record": case.record, "reader": self.study.reader}
+        is_open = self.study.folder and Path(self.study.folder).is_dir()
+        folder = self.study.folder if is_open else dialogs.ask_folder(_("Study, or a new folder"))
+        subject = folder and (case.scan.GetAttribute(SUBJECT) or dialogs.ask_subject(case))
+        if not folder or subject is None:
+            return
+
+        def done(result: Result) -> str:
+            if slicer.mrmlScene.IsNodePresent(case.scan):
+                case.scan.SetAttribute(SUBJECT, subject)
+            self.study.take(folder, result)
+            return _("Saved in {folder}").format(folder=folder)
+
+        self.logic.install()
+        arguments = volumes | about | {"folder": folder, "subject": subject, "proton": proton}
+        self.logic.run(_("Saving"), "save_case", done, [], **arguments)
+
+    def _open(self, folder: str, identifier: str | None, create: bool = False) -> None:
         last = self.panel.case
         as_left = link_of(last) and stamp_of(last.sides().voxels)
 
         def done(result: Result) -> str:
-            self.folder = folder
-            qt.QSettings().setValue(FOLDER, folder)
-            self._fill_table(result["rows"], result.get("case"))
+            self.study.take(folder, result)
             if "case" not in result:
                 self._passed = []
-                if any(row[2] == "unreviewed" for row in self._rows):
+                if self.study.waiting:
                     return _("Only cases that you passed over are left. Next starts on them.")
-                return _("Every case has been reviewed.")
+                return _("Every case has been reviewed.") if self.study.rows else ""
             self._add(folder, result)
             # A stroke made while the next case was loading keeps its case in the scene.
             is_there = as_left and slicer.mrmlScene.IsNodePresent(last.scan) and last.mask
@@ -148,7 +159,7 @@ class Review:
             return ""
 
         self.logic.install()
-        arguments = {"folder": folder, "case": identifier, "passed": self._passed}
+        arguments = {"folder": folder, "case": identifier, "passed": self._passed, "create": create}
         self.logic.run(_("Opening"), "open_case", done, [], **arguments)
 
     def _add(self, folder: str, result: Result) -> None:
@@ -157,16 +168,6 @@ class Review:
         case.set_result(result["automatic"], result["uncertain"], result["record"], result["sides"])
         link = {"folder": folder, "case": result["case"], "saved": stamp_of(case.sides().voxels)}
         case.scan.SetAttribute(LINK, json.dumps(link))
-
-    def _fill_table(self, rows: list[list[Any]], current: str | None) -> None:
-        table, before, self._rows = self.ui.casesTable, self._rows, rows
-        table.setRowCount(len(rows))
-        for number, row in enumerate(rows):
-            if before[number : number + 1] != [row]:
-                for column, value in enumerate(row[1:]):
-                    table.setItem(number, column, qt.QTableWidgetItem(str(value)))
-            if row[0] == current:
-                table.selectRow(number)
 
 
 def _is_saved(case: Case | None) -> bool:

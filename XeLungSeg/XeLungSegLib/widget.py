@@ -32,8 +32,10 @@ from XeLungSegLib.nodes import Node
 from XeLungSegLib.parameters import Format
 from XeLungSegLib.readout import Readout, fill_choices, set_text
 from XeLungSegLib.results import Results
+from XeLungSegLib.retraining import Retraining
 from XeLungSegLib.review import Review
 from XeLungSegLib.snapshot import Snapshot
+from XeLungSegLib.study import OpenStudy
 
 
 class _Shown(NamedTuple):
@@ -80,7 +82,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         form.setMRMLScene(slicer.mrmlScene)
         self.editor = Editor()
         ui.editorHolder.layout().addWidget(self.editor.widget)
-        self.readout, self.review = Readout(ui), Review(self)
+        self.readout, self.study = Readout(ui), OpenStudy(ui, self.refresh)
+        self.review, self.retraining = Review(self), Retraining(self)
         self.results = Results(ui, self.refresh)
         self._refresh_soon = _timer(self.refresh)
         self._reconnect_soon = _timer(self._reconnect)
@@ -102,7 +105,6 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             (ui.exportButton, self._export),
         ):
             button.connect("clicked()", lambda action=action: self.attempt(action))
-        ui.modelSelector.connect("activated(int)", self._choose_model)
         ui.recipeSelector.connect("activated(int)", self._choose_recipe)
         self.logic.changed = self.refresh
         self.logic.choose = dialogs.ask_series
@@ -141,8 +143,8 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         self._reconnect_soon.stop()
         self.editor.cleanup()
         self.review.use_keys(False)
-        self.logic.worker.stop()
-        self.results.worker.stop()
+        for part in (self.logic, self.results, self.study, self.retraining):
+            part.worker.stop()
 
     def refresh(self) -> None:
         """Bring the views and the panel up to date with the scene and the running job."""
@@ -313,10 +315,10 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         set_text(ui.exportLabel, obstacle)
         set_text(ui.outcomeLabel, logic.outcome)
         set_text(ui.errorLabel, error)
-        models, known = {"bundled": _("Bundled")}, {name: name for name in RECIPES}
-        fill_choices(ui.modelSelector, models, parameters.model, _("Choose a model folder…"))
+        known = {name: name for name in RECIPES}
         fill_choices(ui.recipeSelector, known, parameters.recipe, _("Choose a recipe file…"))
-        self.review.show()
+        for part in (self.study, self.review, self.retraining):
+            part.show()
 
     def _show_surface(self) -> None:
         if self.case:
@@ -329,11 +331,6 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
             self.logic.error, self.logic.outcome = str(error), ""
         self.refresh()
 
-    def _choose_model(self, index: int) -> None:
-        model = self.ui.modelSelector.itemData(index) or dialogs.ask_folder(_("Model folder"))
-        self.parameters.model = model or self.parameters.model
-        self.refresh()
-
     def _choose_recipe(self, index: int) -> None:
         recipe = self.ui.recipeSelector.itemData(index) or dialogs.ask_file(_("Recipe"), [".json"])
         self.parameters.recipe = recipe or self.parameters.recipe
@@ -342,8 +339,7 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
 
     def _report(self) -> None:
         if self.case and (path := dialogs.ask_save_path(self.case, "report", "PDF", ".pdf")):
-            reader = self.ui.readerEdit.text.strip()
-            self.logic.report(self.case.scan, path, self.parameters.recipe, reader)
+            self.logic.report(self.case.scan, path, self.parameters.recipe, self.study.reader)
 
     def _open(self, path: str) -> None:
         if path:

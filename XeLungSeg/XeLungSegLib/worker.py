@@ -34,6 +34,7 @@ Result = dict[str, Any]
 class _Job:
     done: Callable[[Result], None]
     failed: Callable[[XeLungSegError], None]
+    progress: Callable[[Result], None] | None
 
 
 @contextmanager
@@ -80,10 +81,11 @@ class Worker:
         job: str,
         done: Callable[[Result], None],
         failed: Callable[[XeLungSegError], None],
+        progress: Callable[[Result], None] | None = None,
         /,
         **arguments: Any,
     ) -> None:
-        """Start a job of `xelungseg.cli.jobs`. Unless it is stopped, one callback follows."""
+        """Start a job of `xelungseg.cli.jobs`. Unless it is stopped, it ends done or failed."""
         if self.busy:
             raise XeLungSegError("Another job is still running. Wait for it, or cancel it.")
         self.start()
@@ -91,9 +93,9 @@ class Worker:
         with _writing():
             self._folder.mkdir(0o700, exist_ok=True)  # The system may clear it while Slicer idles.
             handover.leave(self._folder, volumes)
-        self._job = _Job(done, failed)
+        self._job = _Job(done, failed, progress)
         plain = {name: value for name, value in arguments.items() if name not in volumes}
-        request = {"job": job, "arguments": plain}
+        request = {"job": job, "arguments": plain, "progress": bool(progress)}
         self._process.write(qt.QByteArray(json.dumps(request) + "\n"))
 
     def stop(self) -> None:
@@ -140,6 +142,9 @@ class Worker:
 
     def _answer(self, job: _Job | None, message: dict[str, Any]) -> None:
         if job is None or job is not self._job:
+            return
+        if "progress" in message and job.progress:
+            job.progress(message["progress"])
             return
         self._job = None
         self._log_printed()

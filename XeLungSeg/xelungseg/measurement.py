@@ -17,7 +17,7 @@ from xelungseg.imaging.volume import RIGHT, Volume, dice
 from xelungseg.segmentation import findings
 from xelungseg.segmentation.checks import check_scan
 from xelungseg.segmentation.findings import Finding
-from xelungseg.segmentation.placement import placed
+from xelungseg.segmentation.placement import doubted, placed
 from xelungseg.segmentation.survey import Survey
 from xelungseg.ventilation import recipes
 from xelungseg.ventilation.measures import Measures, measures_of
@@ -89,7 +89,7 @@ def measure(
     chosen = recipes.find(recipe)
     scan = files.read(scan, spacing=spacing, axes=axes, series=series)
     check_scan(scan)
-    lungs = read_mask(mask, scan)
+    lungs = read_mask(mask, doubted(scan))
     origin = str(mask) if isinstance(mask, str | os.PathLike) else "given as an image"
     scan, has_sides = placed(scan)
     sides, has_sides = split(scan, scan.with_voxels(lungs.voxels), has_sides)

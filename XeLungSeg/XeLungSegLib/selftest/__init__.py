@@ -3,7 +3,8 @@
 from XeLungSegLib.selftest.correcting import Correcting
 from XeLungSegLib.selftest.false_headers import FalseHeaders
 from XeLungSegLib.selftest.measuring import Measuring
+from XeLungSegLib.selftest.retraining import Retraining
 
 
-class XeLungSegTest(Correcting, FalseHeaders, Measuring):
+class XeLungSegTest(Correcting, FalseHeaders, Measuring, Retraining):
     pass

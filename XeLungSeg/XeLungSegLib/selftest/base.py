@@ -25,6 +25,7 @@ class PanelTest(ScriptedLoadableModuleTest):
         self.folder = Path(self.temporary.name)
         self.user = User()
         self.ui = self.user.ui
+        self.set_own_study_and_model_aside()
         self.user.logic.install(report=True)
         pause(0.1)
         self.earlier_errors = len(self.logged_errors())
@@ -33,9 +34,24 @@ class PanelTest(ScriptedLoadableModuleTest):
     def tearDown(self) -> None:
         slicer.mrmlScene.Clear()
         pause()
+        self.doCleanups()  # Reload and Test would not.
         self.temporary.cleanup()
         errors = self.logged_errors()[self.earlier_errors :]
         self.assertFalse(errors, "\n".join(errors))
+
+    def set_own_study_and_model_aside(self) -> None:
+        """No test may save in the user's study, or leave them with its model."""
+        panel, ui = self.user.panel, self.ui
+        own = (panel.study.folder, ui.readerEdit.text, panel.logic.model)
+
+        def use(folder: str, reader: str, model: str) -> None:
+            panel.retraining.worker.stop()
+            panel.study.take(folder, {"rows": [], "models": [], "unfinished": None})
+            ui.studySection.collapsed, ui.readerEdit.text = True, reader
+            panel.logic.use_model(model)
+
+        self.addCleanup(use, *own)
+        use("", "", "bundled")
 
     def logged_errors(self) -> list[str]:
         log = Path(slicer.app.errorLogModel().filePath).read_text(errors="replace")

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import qt
 import slicer
 
 from xelungseg.imaging import files
-from XeLungSegLib import layouts, nodes, review
+from XeLungSegLib import layouts, nodes
 from XeLungSegLib.selftest.base import PanelTest, view
 from XeLungSegLib.selftest.user import answering, naming, no, pause, wait_until
 
@@ -71,34 +70,26 @@ class Measuring(PanelTest):
 
     def test_the_review_queue(self) -> None:
         user, ui, study = self.user, self.ui, self.study()
-        settings = {
-            key: slicer.util.settingsValue(key, "") for key in (review.FOLDER, review.READER)
-        }
-        try:
-            slicer.mrmlScene.Clear()
-            pause()
-            ui.studySection.collapsed, ui.readerEdit.text = False, "=Reader é"
-            with answering(naming(study.folder)):
-                user.click(ui.studyButton)
-            self.assertTrue(user.case.scan.GetName().startswith("half"))
-            user.click(ui.rejectButton)
-            second, corrected = user.case.scan.GetName(), self.paint()
-            with answering(no):
-                user.click(ui.nextButton)
-            self.assertSame(self.sides(), corrected)
-            user.click(ui.acceptButton)
-            self.assertNotEqual(user.case.scan.GetName(), second)
-            self.assertEqual(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode"), 2)
-            self.assertEqual(bool(user.case.proton), user.case.scan.GetName().startswith("whole"))
-            slicer.mrmlScene.Clear()
-            pause()
+        slicer.mrmlScene.Clear()
+        pause()
+        ui.studySection.collapsed, ui.readerEdit.text = False, "=Reader é"
+        with answering(naming(study.folder)):
+            user.click(ui.studyButton)
+        self.assertTrue(user.case.scan.GetName().startswith("half"))
+        user.click(ui.rejectButton)
+        second, corrected = user.case.scan.GetName(), self.paint()
+        with answering(no):
             user.click(ui.nextButton)
-            user.click(ui.acceptButton)
-            self.assertIn("Every case", ui.outcomeLabel.text)
-        finally:
-            ui.studySection.collapsed, ui.readerEdit.text = True, settings[review.READER]
-            user.panel.review.folder = settings[review.FOLDER]
-            qt.QSettings().setValue(review.FOLDER, settings[review.FOLDER])
+        self.assertSame(self.sides(), corrected)
+        user.click(ui.acceptButton)
+        self.assertNotEqual(user.case.scan.GetName(), second)
+        self.assertEqual(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode"), 2)
+        self.assertEqual(bool(user.case.proton), user.case.scan.GetName().startswith("whole"))
+        slicer.mrmlScene.Clear()
+        pause()
+        user.click(ui.nextButton)
+        user.click(ui.acceptButton)
+        self.assertIn("Every case", ui.outcomeLabel.text)
         log = {row["decision"]: row for row in study.audit()}
         self.assertEqual(sorted(log), ["accepted", "edited", "rejected"])
         self.assertEqual(log["edited"]["reader"], "=Reader é")

@@ -92,16 +92,27 @@ def _done_once(job: Job, entry: Entry) -> Row:
     return row
 
 
+def _parts(scan: Path) -> list[Path]:
+    """The files that a scan is read from."""
+    name, stem = scan.name.lower(), files.stem_of(scan) + "."
+    if scan.is_dir():
+        return sorted(scan.rglob("*"))
+    if name.endswith((".hdr", ".hdr.gz", ".nhdr", ".mhd")):  # Its voxels lie in another file.
+        return sorted(path for path in scan.parent.iterdir() if path.name.startswith(stem))
+    if name.endswith(files.READ_SUFFIXES):
+        return [scan]
+    others = (*files.READ_SUFFIXES, ".csv", ".png")  # One DICOM file stands for its whole series.
+    beside = (path for path in scan.parent.glob("[!.]*") if path.is_file())
+    return sorted(path for path in beside if not path.name.lower().endswith(others))
+
+
 def _state(job: Job, entry: Entry) -> str:
     def version(path: Path) -> Any:
         return [path.name, path.stat().st_size, path.stat().st_mtime_ns]
 
-    scan = entry.scan
-    # A detached header's voxels lie in a file of the same stem.
-    is_pair = scan.name.lower().endswith((".hdr", ".hdr.gz", ".nhdr", ".mhd"))
-    kin = (p for p in scan.parent.iterdir() if p.name.startswith(files.stem_of(scan) + "."))
-    parts = sorted(scan.rglob("*") if scan.is_dir() else kin if is_pair else [scan])
     outputs = [entry.mask, *([job.picture_of(entry.mask)] if job.options.picture else [])]
     settings = [getattr(job.options, name) for name in SETTINGS]
     state = [__version__, job.segmenter.model.name, job.recipe, job.study_identity, settings]
-    return hashlib.sha256(ascii([state, *map(version, parts + outputs)]).encode()).hexdigest()
+    return hashlib.sha256(
+        ascii([state, *map(version, _parts(entry.scan) + outputs)]).encode()
+    ).hexdigest()

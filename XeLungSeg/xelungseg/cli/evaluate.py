@@ -9,8 +9,11 @@ from typing import Any
 
 from tqdm import tqdm
 
+from xelungseg.cli.table import number
+from xelungseg.errors import XeLungSegError
 from xelungseg.learning.cases import find_cases
 from xelungseg.learning.evaluation import evaluate
+from xelungseg.learning.intervals import verdict
 from xelungseg.segmentation.segmenter import Segmenter
 from xelungseg.ventilation import recipes
 
@@ -26,24 +29,31 @@ MEAN = "Mean (errors unsigned)"
 
 
 def run(options: Namespace) -> int:
-    cases = find_cases(options.data)
+    cases = [
+        case for case in find_cases(options.data) if case.is_held_back or not options.held_back
+    ]
+    if not cases:
+        raise XeLungSegError(
+            f"No subject in {options.data} is held back. Add subjects, or leave out --held-back."
+        )
     segmenters = [Segmenter(model, options.device) for model in options.model or ["bundled"]]
     progress = tqdm(cases, unit="scan", disable=None, leave=False)
     results = evaluate(progress, [(each.model.name, each.predict) for each in segmenters])
     if segmenters[0].fallback:
         print(f"Note: {segmenters[0].fallback.message}", file=sys.stderr)
+    is_pair = options.held_back and len(segmenters) == 2
+    judged = {"verdict": verdict(results[0]["scans"], results[1]["scans"])} if is_pair else {}
     if options.json:
-        print(json.dumps({"recipe": recipes.DEFAULT, "methods": results}))
+        print(json.dumps({"recipe": recipes.DEFAULT, "methods": results, **judged}))
     else:
         print("\n\n".join(map(_table, results)))
-        print(f"\nVDP error is in points, under recipe {recipes.DEFAULT}.")
+        print(f"\nVDP error is in points, under recipe {recipes.DEFAULT}.", *judged.values())
     return 0
 
 
 def _table(result: dict[str, Any]) -> str:
     def cells(scores: dict[str, Any], which: int) -> list[str]:
-        values = [(scores[str(column[which])], column[2]) for column in COLUMNS.values()]
-        return ["-" if value is None else f"{value:.{decimals}f}" for value, decimals in values]
+        return [number(scores[str(column[which])], column[2]) for column in COLUMNS.values()]
 
     rows = [
         [result["name"], *COLUMNS],

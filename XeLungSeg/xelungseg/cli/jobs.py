@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from xelungseg.cli import study_jobs
+from xelungseg.cli import study_jobs, training_jobs
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import atomic, files, masks
 from xelungseg.imaging.provenance import Provenance
@@ -167,5 +167,9 @@ def report(
 
 JOBS: dict[str, Callable[..., Result]] = {
     job.__name__: job
-    for job in (sample, open_file, inspect, segment, align, import_mask, export, measure, report)
-} | {"review": study_jobs.review, "open_case": study_jobs.open_case}
+    for job in (
+        *(sample, open_file, inspect, segment, align, import_mask, export, measure, report),
+        *(study_jobs.list_study, study_jobs.open_case, study_jobs.save_case, study_jobs.review),
+        *(training_jobs.retrain, training_jobs.judge),
+    )
+}

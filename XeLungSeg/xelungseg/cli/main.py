@@ -10,7 +10,7 @@ from importlib import import_module
 from xelungseg.cli.parser import make_parser
 from xelungseg.errors import XeLungSegError
 
-TRAINING_PACKAGES = ("torch", "safetensors", "onnx")
+TRAINING_PACKAGES = ("torch", "safetensors", "onnx", "filelock")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     options = make_parser().parse_args(arguments)
     try:
-        return import_module(f"xelungseg.cli.{options.command}").run(options)
+        return import_module("xelungseg.cli." + options.command.replace("-", "_")).run(options)
     except XeLungSegError as error:
         return fail(str(error))
     except ModuleNotFoundError as error:

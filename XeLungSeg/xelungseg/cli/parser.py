@@ -134,10 +134,15 @@ def make_parser() -> argparse.ArgumentParser:
     )
     budget = train.add_mutually_exclusive_group()
     budget.add_argument(
-        "--steps", type=count, metavar="N", help="train for N steps (default: the preset's)"
+        "--steps", type=count, metavar="N", help="N steps a stage (default: the preset's)"
     )
-    budget.add_argument("--minutes", type=minutes, metavar="N", help="train for N minutes")
+    budget.add_argument("--minutes", type=minutes, metavar="N", help="N minutes in all")
     train.add_argument("--seed", type=seed, metavar="N", help="default: 0")
+    train.add_argument(
+        "--predictor",
+        choices=("gas", "proton"),
+        help="the image that preset paper's predictor reads (default: gas)",
+    )
     train.add_argument("--resume", action="store_true", help="go on from the last checkpoint")
 
     evaluate = command("evaluate", "Score models and a threshold baseline against reference masks.")
@@ -147,6 +152,35 @@ def make_parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--model", action="append", metavar="M", help="may be repeated (default: bundled)"
     )
+    evaluate.add_argument(
+        "--held-back",
+        action="store_true",
+        help="only subjects that training never sees; judges a second model against the first",
+    )
+
+    stress = command("stress", "Degrade scans on purpose, and tabulate what each fault costs.")
+    stress.add_argument(
+        "data", type=Path, nargs="+", metavar="DATA", help="cases, or shapes to simulate them on"
+    )
+    stress.add_argument("--model", default="bundled", metavar="M", help="default: bundled")
+
+    compare = command(
+        "compare", "Train and score each part of the published method, at small size."
+    )
+    compare.add_argument("shapes", type=Path, metavar="SHAPES", help="a folder of lung label maps")
+    output(compare, "DIR", "a new folder, or that of a stopped comparison")
+    compare.add_argument("--real", type=Path, metavar="DATA", help="real cases to score on too")
+    compare.add_argument(
+        "--steps", type=count, default=400, metavar="N", help="of each stage (default: 400)"
+    )
+    compare.add_argument(
+        "--subjects", type=count, default=60, metavar="N", help="to train on (default: 60)"
+    )
+    compare.add_argument("--seed", type=seed, default=0, metavar="N", help="default: 0")
+
+    keras = command("import-keras", "Make a model folder of the Keras weights of Duke's V-Net.")
+    keras.add_argument("file", type=Path, metavar="FILE.h5", help="such as model_ANATOMY_VEN.h5")
+    output(keras, "MODEL", "a new folder for the model")
 
     for each in (segment, measure, add):
         each.add_argument(
@@ -162,11 +196,11 @@ def make_parser() -> argparse.ArgumentParser:
         each.add_argument(
             "--series", metavar="KEY", help="which series, volume or variable, if there are several"
         )
-    for each in (segment, train, evaluate):
+    for each in (segment, train, evaluate, stress, compare):
         each.add_argument(
             "--device", choices=("auto", "cpu", "cuda"), default="auto", help="default: auto"
         )
-    for each in (segment, measure, evaluate):
+    for each in (segment, measure, evaluate, stress):
         each.add_argument(
             "--json", action="store_true", help="print one JSON object, and nothing else"
         )

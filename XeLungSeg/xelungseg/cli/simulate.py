@@ -8,7 +8,6 @@ import numpy as np
 from tqdm import trange
 
 from xelungseg.cli.table import write_csv
-from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import atomic, files
 from xelungseg.simulation import shapes
 from xelungseg.simulation.simulator import make_subject, scan_subject
@@ -16,13 +15,7 @@ from xelungseg.simulation.simulator import make_subject, scan_subject
 
 def run(options: Namespace) -> int:
     folder = options.output
-    paths = shapes.find_shapes(options.shapes)
-    if options.held_back:
-        paths = [path for path in paths if shapes.is_held_back(files.stem_of(path))]
-        if not paths:
-            raise XeLungSegError(
-                f"No shape in {options.shapes} is held back. Leave out --held-back."
-            )
+    paths = (shapes.held_back_in if options.held_back else shapes.find_shapes)(options.shapes)
     order = np.random.default_rng(options.seed).permutation(len(paths))
     rows = []
     with atomic.new_folder(folder):

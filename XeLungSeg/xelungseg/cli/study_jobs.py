@@ -5,37 +5,62 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from xelungseg.imaging import files
 from xelungseg.imaging.volume import Volume
-from xelungseg.study.folder import UNREVIEWED, Study
+from xelungseg.study.folder import UNREVIEWED, Study, check_mask
 
 Result = dict[str, Any]
 
 
-def _listing(folder: str) -> Result:
-    rows = [
-        [case.id, case.record["subject"], case.status, len(case.record["findings"])]
-        for case in Study.open(Path(folder)).cases()
-    ]
-    return {"rows": rows}
+def list_study(folder: str) -> Result:
+    study, rows = Study.open(Path(folder)), []
+    for case in study.cases():
+        subject, findings = case.record["subject"], len(case.record["findings"])
+        rows.append([case.id, subject, case.status, findings, study.is_held_back(subject)])
+    unfinished = study.unfinished_model()
+    models = list(map(str, study.models()))
+    return {"rows": rows, "models": models, "unfinished": unfinished and str(unfinished)}
+
+
+def save_case(
+    folder: str,
+    scan: Volume,
+    name: str,
+    automatic: Volume,
+    uncertain: Volume,
+    record: dict[str, Any],
+    sides: Volume,
+    subject: str,
+    reader: str,
+    proton: Volume | None = None,
+) -> Result:
+    """Add a case of Slicer's scene, or one more review of it."""
+    check_mask(sides, automatic)
+    doubt = np.count_nonzero(uncertain.voxels) / np.count_nonzero(automatic.voxels)
+    fields = {k: v for k, v in record.items() if k != "format_version"} | {"doubt": doubt}
+    study = Study.open(Path(folder), create=True)
+    case = study.store(files.read(scan, name), automatic, uncertain, fields, subject, proton)
+    case.review(sides, reader)
+    return list_study(folder) | {"case": case.id}
 
 
 def review(folder: str, case: str, sides: Volume, reader: str, rejected: bool) -> Result:
     Study.open(Path(folder)).case(case).review(sides, reader, rejected)
-    return {}
+    return list_study(folder)
 
 
-def open_case(folder: str, case: str | None, passed: list[str]) -> Result:
+def open_case(folder: str, case: str | None, passed: list[str], create: bool) -> Result:
     """The named case, or else the most doubtful unreviewed one that has not been `passed` over."""
-    result = _listing(folder)
+    study = Study.open(Path(folder), create)
+    result = list_study(folder)
     waiting = (row[0] for row in result["rows"] if row[2] == UNREVIEWED and row[0] not in passed)
     if not (case := case or next(waiting, None)):
         return result
-    stored = Study.open(Path(folder)).case(case)
+    stored = study.case(case)
     paths = {name: stored.file(name) for name in ("scan", "automatic", "uncertain", "proton")}
-    if not paths["proton"].exists():
-        del paths["proton"]
-    volumes = {name: files.read(path) for name, path in paths.items()}
+    volumes = {name: files.read(p) for name, p in paths.items() if name != "proton" or p.exists()}
     return (
         result
         | volumes

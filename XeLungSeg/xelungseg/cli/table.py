@@ -1,4 +1,4 @@
-"""CSV files that are safe to open in a spreadsheet."""
+"""Tables: as CSV files that are safe to open in a spreadsheet, and as text."""
 
 from __future__ import annotations
 
@@ -20,6 +20,17 @@ def write_csv(path: Path, columns: Sequence[str], rows: Sequence[dict[str, Any]]
         writer = csv.writer(stream)
         writer.writerow(columns)
         writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the heading. Columns line up, so it reads well in a terminal too."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+
+
+def number(value: float | None, decimals: int) -> str:
+    return "-" if value is None else f"{value:z.{decimals}f}"
 
 
 def _as_text(value: Any) -> Any:

@@ -2,8 +2,9 @@
 
 Its argument is a folder, through which volumes are handed over in both directions. It first says
 {"hello": its process id}. A request is {"job", "arguments"}, and the answer is {"result"} or
-{"error"}, perhaps with {"choices"}. As soon as its input closes, even during a job, it deletes the
-folder and ends, so neither it nor a scan outlives Slicer.
+{"error"}, perhaps with {"choices"}. A request with {"progress": true} may get {"progress"} lines
+before its answer. As soon as its input closes, even during a job, it deletes the folder and ends,
+so neither it nor a scan outlives Slicer.
 """
 
 from __future__ import annotations
@@ -30,14 +31,21 @@ def main(folder: Path) -> None:
     os.dup2(2, 1)
     waiting: queue.Queue[bytes] = queue.Queue()
     threading.Thread(target=_listen, args=(requests, waiting, folder), daemon=True).start()
-    print(json.dumps({"hello": os.getpid()}), file=answers, flush=True)
+
+    def say(message: dict[str, Any]) -> None:
+        print(json.dumps(message), file=answers, flush=True)
+
+    say({"hello": os.getpid()})
 
     from xelungseg.cli import jobs
 
     with suppress(XeLungSegError, ImportError):  # The first job that needs it will say why.
         jobs.segmenter("bundled", "cpu")
     while True:
-        print(json.dumps(answer(json.loads(waiting.get()), folder)), file=answers, flush=True)
+        request = json.loads(waiting.get())
+        if request.get("progress"):
+            request["arguments"]["tell"] = lambda progress: say({"progress": progress})
+        say(answer(request, folder))
 
 
 def answer(request: dict[str, Any], folder: Path) -> dict[str, Any]:

@@ -1,6 +1,6 @@
-"""Alignment of a 1H scan to a gas scan.
+"""Alignment to a mask of the lungs: of a 1H scan, and of a gas scan for training.
 
-The two share almost no contrast, so the gas scan takes part through the cavity that the network
+1H and gas share almost no contrast, so the gas scan takes part through the cavity that the network
 finds in it, defects included. On 1H that cavity is dark, and the tissue around it is bright.
 """
 
@@ -30,23 +30,42 @@ def align(proton: Volume, cavity: Volume, kind: Kind = "rigid") -> np.ndarray:
     """The 4 x 4 matrix, in RAS millimetres, that moves the 1H scan onto the cavity."""
     if proton.voxels.max() <= max(proton.voxels.min(), 0):
         raise XeLungSegError("The 1H scan is blank. Choose another.")
-    lungs = _coarse(cavity.with_voxels(cavity.voxels > 0))
-    lungs = lungs.crop(bounding_box(lungs.voxels > 0.5)).pad([int(WALL_MM / STEP_MM) + 1] * 3)
-    region = ndimage.distance_transform_edt(lungs.voxels < 0.5) * STEP_MM <= WALL_MM
-    # Where the gas scan has no slices, nothing is known of the lungs' edge.
-    region &= itk.resample(cavity.with_voxels(np.ones_like(cavity.voxels)), lungs).voxels > 0
+    lungs, region = _target(cavity)
     expected = lungs.with_voxels(1 - lungs.voxels)
-    tissue = _coarse(proton)
-    seen = _coarse(proton.with_voxels(np.ones(proton.voxels.shape, np.uint8))).voxels > 0.5
-    # Fat and coil hot spots would outweigh the lungs' edge.
-    ceiling = np.quantile(tissue.voxels[tissue.voxels > tissue.voxels.mean()], 0.5)
-    tissue = tissue.with_voxels(np.minimum(tissue.voxels / np.float32(ceiling), 1))
+    tissue, seen = _saturated(proton)
     shift = _best_shift(expected, region, tissue, seen)
     matrix, correlation = _refine(expected, region, tissue, seen, shift, kind)
     stretches = np.abs(np.log(np.linalg.svd(matrix[:3, :3], compute_uv=False)))
     if correlation < LEAST_CORRELATION or stretches.max() > np.log(MOST_STRETCH):
         raise _no_match()
     return matrix
+
+
+def onto_mask(gas: Volume, mask: Volume) -> Volume:
+    """The gas scan, moved into a mask that was drawn on another breath-hold.
+
+    The motion is rigid, because a stretch would pull gas over the defects at the lungs' edge.
+    """
+    matrix, _ = _refine(*_target(mask), *_saturated(gas), np.zeros(3), "rigid")
+    return itk.resample(Volume(gas.voxels, matrix @ gas.affine), mask)
+
+
+def _target(cavity: Volume) -> tuple[Volume, np.ndarray]:
+    """A coarse copy of the lungs, and the region in and around them that is compared."""
+    lungs = _coarse(cavity.with_voxels(cavity.voxels > 0))
+    lungs = lungs.crop(bounding_box(lungs.voxels > 0.5)).pad([int(WALL_MM / STEP_MM) + 1] * 3)
+    region = ndimage.distance_transform_edt(lungs.voxels < 0.5) * STEP_MM <= WALL_MM
+    # Where the gas scan has no slices, nothing is known of the lungs' edge.
+    region &= itk.resample(cavity.with_voxels(np.ones_like(cavity.voxels)), lungs).voxels > 0
+    return lungs, region
+
+
+def _saturated(image: Volume) -> tuple[Volume, np.ndarray]:
+    """A coarse copy, and where it was scanned. Unclipped, hot spots would outweigh the edges."""
+    coarse = _coarse(image)
+    seen = _coarse(image.with_voxels(np.ones(image.voxels.shape, np.uint8))).voxels > 0.5
+    ceiling = np.quantile(coarse.voxels[coarse.voxels > coarse.voxels.mean()], 0.5)
+    return coarse.with_voxels(np.minimum(coarse.voxels / np.float32(ceiling), 1)), seen
 
 
 def _no_match() -> XeLungSegError:

@@ -49,9 +49,14 @@ class Volume:
         )
 
     @property
+    def is_stack(self) -> bool:
+        """Whether it is made of slices that are thicker than its pixels."""
+        return bool(self.spacing.max() > THICK * np.median(self.spacing))
+
+    @property
     def slice_axis(self) -> int:
         """The array axis that a reader steps along: a stack's own, or in a 3D scan the coronal."""
-        if self.spacing.max() > THICK * np.median(self.spacing):
+        if self.is_stack:
             return int(self.spacing.argmax())
         return int(np.abs(_directions(self.affine)[1]).argmax())
 

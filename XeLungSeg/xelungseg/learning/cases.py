@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.volume import Volume
 from xelungseg.segmentation.checks import check_placed, check_scan
 from xelungseg.simulation.shapes import is_held_back
-from xelungseg.study.folder import ACCEPTED, EDITED, Study
+from xelungseg.study.folder import Study
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Case:
     mask: Path
     subject: str
     is_held_back: bool
+    proton: Path | None = None
 
     def read(self) -> tuple[Scan, Volume]:
         scan = files.read(self.image)
@@ -34,10 +36,12 @@ def has_cases(folder: Path) -> bool:
     return Study.exists(folder) or (folder / "images").is_dir() or (folder / "masks").is_dir()
 
 
-def find_cases(folder: Path) -> list[Case]:
+def find_cases(folder: Path, reviews: Mapping[str, str] | None = None) -> list[Case]:
+    """`reviews` gives a study as it once was: the review to take of each case that it had then."""
     if Study.exists(folder):
-        return _reviewed(Study.open(folder))
-    images, masks = (_by_name(folder / part) for part in ("images", "masks"))
+        study = Study.open(folder)
+        return _reviewed(study, study.accepted_reviews() if reviews is None else reviews)
+    images, masks, protons = (_by_name(folder / part) for part in ("images", "masks", "protons"))
     for name in sorted(images.keys() ^ masks.keys()):
         path, lacking = (images[name], "masks") if name in images else (masks[name], "images")
         raise XeLungSegError(
@@ -50,17 +54,18 @@ def find_cases(folder: Path) -> list[Case]:
     cases = []
     for name, image in images.items():
         subject = files.subject_in(image.name) or name
-        cases.append(Case(name, image, masks[name], subject, is_held_back(subject)))
+        held_back = is_held_back(subject)
+        cases.append(Case(name, image, masks[name], subject, held_back, protons.get(name)))
     return cases
 
 
-def _reviewed(study: Study) -> list[Case]:
+def _reviewed(study: Study, reviews: Mapping[str, str]) -> list[Case]:
     cases = []
     for case in sorted(study.cases(), key=lambda case: case.id):
-        if case.status in (ACCEPTED, EDITED):
-            subject = case.record["subject"].casefold()
+        if case.id in reviews:
+            subject, mask = case.record["subject"].casefold(), case.mask_of(reviews[case.id])
             held_back = study.is_held_back(subject)
-            cases.append(Case(case.id, case.file("scan"), case.mask_file, subject, held_back))
+            cases.append(Case(case.id, case.file("scan"), mask, subject, held_back, case.proton))
     if not cases:
         raise XeLungSegError(f"{study.folder} has no accepted case. Review its cases first.")
     return cases

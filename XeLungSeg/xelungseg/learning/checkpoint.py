@@ -9,13 +9,12 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save
+from safetensors.torch import save
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import atomic
 
-FORMAT_VERSION = 1
-NAME = "checkpoint.safetensors"
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -25,7 +24,15 @@ class Run:
     settings: dict[str, Any]
     step: int = 0
     seconds: float = 0.0
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """Each validation's stage, step, progress and mean Dice, and how many scans that is of."""
+    stage: int = 0
+    stage_began: tuple[int, float] = (0, 0.0)
+    """At which step and second."""
+    loss: float = 0.0
+    """A running mean."""
+    curve: list[tuple[float, float]] = field(default_factory=list)
+    """Progress and loss."""
 
 
 def tensors_of(network: torch.nn.Module) -> dict[str, torch.Tensor]:
@@ -59,8 +66,10 @@ def read_run(path: Path) -> Run:
 
 
 def restore(path: Path, network: torch.nn.Module, optimisers: list[torch.optim.Optimizer]) -> None:
-    tensors = load_file(path)
-    network.load_state_dict({name: tensor for name, tensor in tensors.items() if "/" not in name})
+    with safe_open(path, "pt") as stored:
+        tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
+        prefix = "segmenter." if stored.metadata()["format_version"] == "1" else ""
+    network.load_state_dict({prefix + k: tensor for k, tensor in tensors.items() if "/" not in k})
     states = [optimiser.state_dict() for optimiser in optimisers]
     for key, tensor in tensors.items():
         if "/" in key:

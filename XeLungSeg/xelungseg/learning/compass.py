@@ -18,7 +18,7 @@ SCANS, STEPS, BATCH, HIDDEN = 1600, 2500, 24, 48
 
 def thumbnails(shapes: Path) -> np.ndarray:
     source = SimulatedScans(shapes, seed=0)
-    scans = (source.draw(number)[0].in_ras_order() for number in range(SCANS))
+    scans = (source.draw(number, proton=False).scan.in_ras_order() for number in range(SCANS))
     return np.array([compass.thumbnail(scan.voxels)[0] for scan in scans])
 
 

@@ -3,50 +3,57 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import numpy as np
 
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume
-from xelungseg.learning.sources import Source
+from xelungseg.imaging.volume import LEFT, RIGHT
+from xelungseg.learning.sources import Visit
 from xelungseg.segmentation.grid import prepare
 from xelungseg.segmentation.model import Design
 
 DEFECT_LEVEL = 0.6
 
 
-def make_example(scan: Volume, mask: Volume, design: Design) -> np.ndarray:
+def make_example(visit: Visit, design: Design) -> np.ndarray:
     """Channels: image, cavity, darkness, left lung, right lung. Without sides, those two are zero.
 
-    Darkness rises from 0 at 60% of the lungs' mean signal to 1 at none.
+    The image is the 1H scan if the visit has one. Darkness rises from 0 at 60% of the lungs' mean
+    gas signal to 1 at none.
     """
-    image, placement = prepare(scan, design.grid, design.normalisation)
-    left, right = (placement.to_grid(mask.voxels == side) for side in (LEFT, RIGHT))
+    image, placement = prepare(visit.scan, design.grid, design.normalisation)
+    left, right = (placement.to_grid(visit.mask.voxels == side) for side in (LEFT, RIGHT))
     cavity = left + right
-    signal = image ** (1 / design.normalisation.power)
+    signal = design.normalisation.signal(image)
     mean = float((signal * cavity).sum() / (cavity.sum() + 1)) + 1e-6
     darkness = np.maximum(1 - signal / (DEFECT_LEVEL * mean), 0)
+    if visit.proton:
+        image, _ = prepare(visit.proton, design.grid, design.normalisation, placement.centre)
     return np.stack([image, cavity, darkness, left * right.any(), right])
 
 
 def batches(
-    source: Source, design: Design, size: int, start: int, threads: int
-) -> Generator[np.ndarray, None, None]:
-    """The batches of step `start` onwards, made ahead of need in other threads."""
+    draw: Callable[[int], Visit], design: Design, first: range, stride: int, threads: int
+) -> Generator[tuple[np.ndarray, list[bool]], None, None]:
+    """Examples, and which of them are rehearsals, made ahead of need in other threads.
 
-    def make(step: int) -> np.ndarray:
-        numbers = range(step * size, (step + 1) * size)
-        return np.stack([make_example(*source.draw(number), design) for number in numbers])
+    The first batch is of the scans numbered `first`, and each later one lies `stride` further on.
+    """
+
+    def make(offset: int) -> tuple[np.ndarray, list[bool]]:
+        visits = [draw(number + offset) for number in first]
+        examples = np.stack([make_example(visit, design) for visit in visits])
+        return examples, [visit.is_rehearsal for visit in visits]
 
     pool = ThreadPoolExecutor(threads)
     try:
-        steps = count(start)
-        ahead = deque(pool.submit(make, next(steps)) for _ in range(threads + 10))
-        for step in steps:
+        offsets = count(0, stride)
+        ahead = deque(pool.submit(make, next(offsets)) for _ in range(threads + 10))
+        for offset in offsets:
             yield ahead.popleft().result()
-            ahead.append(pool.submit(make, step))
+            ahead.append(pool.submit(make, offset))
     finally:
         pool.shutdown(cancel_futures=True)
 

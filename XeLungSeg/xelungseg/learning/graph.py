@@ -1,4 +1,4 @@
-"""Export of a network as the graph that ONNX Runtime runs.
+"""Export of a network as a model folder, with the graph that ONNX Runtime runs.
 
 The network is traced with torch.fx and written layer by layer. Unlike PyTorch's two exporters,
 that works alike in old and new releases, and leaves none of the trainer's paths in the file.
@@ -7,16 +7,23 @@ that works alike in old and new releases, and leaves none of the trainer's paths
 from __future__ import annotations
 
 import operator
+from pathlib import Path
 from typing import Any
 
 import torch
 from onnx import TensorProto, helper, numpy_helper
+from safetensors.torch import save
 from torch import fx, nn
 
-from xelungseg.segmentation.model import Design
+from xelungseg.learning.checkpoint import tensors_of
+from xelungseg.segmentation.model import Design, write_model
 from xelungseg.segmentation.vnet import VNet
 
 OPSET, IR_VERSION = 17, 8
+
+
+def export_model(folder: Path, network: VNet, design: Design, record: dict[str, Any]) -> None:
+    write_model(folder, design, save(tensors_of(network)), export_graph(network, design), record)
 
 
 def export_graph(network: VNet, design: Design) -> bytes:

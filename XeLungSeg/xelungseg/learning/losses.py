@@ -1,14 +1,24 @@
-"""The training loss. Tensors are (batch, x, y, z); targets are shares of a voxel, from 0 to 1."""
+"""The training losses. Tensors are (batch, x, y, z); targets are shares of a voxel, from 0 to 1."""
 
 from __future__ import annotations
 
-import torch
+from collections.abc import Callable
+
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 VOXELS = (1, 2, 3)
 FOCAL_WEIGHT = 0.1
+PERCEPTUAL_WEIGHT = 0.001
 SIDE_WEIGHT = 0.1
+
+
+def paper_loss(
+    logits: Tensor, cavity: Tensor, darkness: Tensor, encoder: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """The abstract's Dice + 0.1 focal + 0.001 perceptual."""
+    perceptual = code_distance(encoder(logits.sigmoid()), encoder(cavity))
+    return cavity_loss(logits, cavity, darkness) + PERCEPTUAL_WEIGHT * perceptual
 
 
 def cavity_loss(logits: Tensor, cavity: Tensor, darkness: Tensor) -> Tensor:
@@ -37,16 +47,16 @@ def focal_loss(
     return ((focus * (missed + extra)).sum(VOXELS) / (cavity.sum(VOXELS) + 1)).mean()
 
 
+def cross_entropy(logits: Tensor, cavity: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(logits, cavity)
+
+
+def code_distance(code: Tensor, target: Tensor) -> Tensor:
+    """The Euclidean distance between two (batch, length) shape codes."""
+    return (code - target).norm(dim=1).mean()
+
+
 def side_loss(logits: Tensor, left: Tensor, right: Tensor) -> Tensor:
     """Cross entropy of right against left inside the lungs. A mask without sides adds nothing."""
     entropy = (left + right) * softplus(logits) - right * logits
     return (entropy.sum(VOXELS) / ((left + right).sum(VOXELS) + 1)).mean()
-
-
-def total_loss(logits: Tensor, targets: Tensor) -> Tensor:
-    """For the network's output and the channels that `examples.make_example` stacks."""
-    cavity, darkness, left, right = torch.unbind(targets, dim=1)
-    cavity_logits, side_logits = (channel.float().contiguous() for channel in logits.unbind(1))
-    return cavity_loss(cavity_logits, cavity, darkness) + SIDE_WEIGHT * side_loss(
-        side_logits, left, right
-    )

@@ -1,4 +1,4 @@
-"""Muon (Jordan et al. 2024) for the inner convolutions, AdamW for the rest.
+"""Muon (Jordan et al. 2024) for the inner layers, AdamW for the rest.
 
 Muon needs fewer steps than AdamW alone, and on a CPU steps are what training is short of.
 PyTorch's own Muon takes only matrices, and is missing from the oldest release that we support.
@@ -9,8 +9,6 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-
-from xelungseg.segmentation.vnet import VNet
 
 
 class Muon(torch.optim.Optimizer):
@@ -30,10 +28,14 @@ class Muon(torch.optim.Optimizer):
                 kernel.sub_(update.reshape(kernel.shape), alpha=group["lr"])
 
 
-def make_optimisers(network: VNet, weight_decay: float) -> list[torch.optim.Optimizer]:
-    outer = {*network.entry.parameters(), *network.exit.parameters()}
-    kernels = [p for p in network.parameters() if p.ndim == 5 and p not in outer]
-    rest = [p for p in network.parameters() if p.ndim != 5 or p in outer]
+def make_optimisers(
+    parameters: list[torch.nn.Parameter], weight_decay: float
+) -> list[torch.optim.Optimizer]:
+    """An outer layer is known by the one or two channels of the image or logits at its end."""
+    kernels: list[torch.nn.Parameter] = []
+    rest: list[torch.nn.Parameter] = []
+    for each in parameters:
+        (kernels if each.ndim > 1 and min(each.shape[:2]) > 2 else rest).append(each)
     return [Muon(kernels, weight_decay), torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0)]
 
 

@@ -3,43 +3,44 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging.files import stem_of
 from xelungseg.imaging.volume import Volume
-from xelungseg.learning.augmentation import augment
-from xelungseg.learning.cases import find_cases, has_cases
 from xelungseg.simulation import shapes
+from xelungseg.simulation.proton import proton_image
 from xelungseg.simulation.simulator import Subject, make_subject, scan_subject
 
-Pair = tuple[Volume, Volume]
+Item = TypeVar("Item")
+
+
+class Visit(NamedTuple):
+    """Volumes on one grid, in RAS order."""
+
+    scan: Volume
+    mask: Volume
+    proton: Volume | None = None
+    is_rehearsal: bool = False
 
 
 class Source(Protocol):
     description: dict[str, Any]
 
-    def draw(self, number: int) -> Pair:
-        """A training scan and its mask."""
+    def draw(self, number: int, proton: bool) -> Visit:
+        """A training scan and its mask, with a 1H scan only if one is asked for."""
 
-    def validation(self) -> list[Pair]:
+    def validation(self, proton: bool) -> list[Visit]:
         """Scans of held-back shapes or subjects."""
 
 
-def open_source(folder: Path, seed: int) -> Source:
-    if not folder.is_dir():
-        raise XeLungSegError(f"{folder} is not a folder. Name a folder of lung shapes or of cases.")
-    return StoredScans(folder, seed) if has_cases(folder) else SimulatedScans(folder, seed)
-
-
 class SimulatedScans:
-    """Endless scans of lung shapes. Each subject is scanned twice, some batches apart."""
-
-    SUBJECTS_IN_TURN = 16
+    """Endless scans of lung shapes."""
 
     def __init__(self, folder: Path, seed: int) -> None:
         self._seed = seed
@@ -47,52 +48,44 @@ class SimulatedScans:
         loaded = [shapes.read_shape(path) for path in paths]
         names = [stem_of(path) for path in paths]
         held = list(map(shapes.is_held_back, names))
-        self._training, self._held_back = _split(loaded, held)
-        self._subject = lru_cache(4 * self.SUBJECTS_IN_TURN)(self._make_subject)
-        self.description = _describe(
+        training, self._held_back = split(loaded, held)
+        self._subject = subjects_in_turn(
+            seed, lambda rng: make_subject(training[rng.integers(len(training))], rng)
+        )
+        self.description = describe(
             "scans simulated on lung shapes", dict(zip(names, held, strict=True)), paths
         )
 
-    def draw(self, number: int) -> Pair:
-        turn, place = divmod(number, 2 * self.SUBJECTS_IN_TURN)
-        subject = self._subject(turn, place % self.SUBJECTS_IN_TURN)
-        scan = scan_subject(subject, np.random.default_rng([self._seed, 1, number]))
-        return scan.image, scan.mask
+    def draw(self, number: int, proton: bool) -> Visit:
+        return visit(self._subject(number), np.random.default_rng([self._seed, 1, number]), proton)
 
-    def validation(self) -> list[Pair]:
+    def validation(self, proton: bool) -> list[Visit]:
         rng = np.random.default_rng(0)
-        scans = [scan_subject(make_subject(shape, rng), rng) for shape in self._held_back]
-        return [(scan.image, scan.mask) for scan in scans]
-
-    def _make_subject(self, turn: int, place: int) -> Subject:
-        rng = np.random.default_rng([self._seed, 2, turn, place])
-        return make_subject(self._training[rng.integers(len(self._training))], rng)
+        return [visit(make_subject(shape, rng), rng, proton) for shape in self._held_back]
 
 
-class StoredScans:
-    """A site's own scans and masks, varied a little each time that they are drawn."""
+def subjects_in_turn(
+    seed: int, make: Callable[[np.random.Generator], Subject], count: int = 16
+) -> Callable[[int], Subject]:
+    """The subject of scan n. Each is scanned twice, `count` scans apart, which halves the cost."""
 
-    def __init__(self, folder: Path, seed: int) -> None:
-        self._seed = seed
-        cases = find_cases(folder)
-        pairs = [
-            (scan.in_ras_order(), mask.in_ras_order()) for scan, mask in (c.read() for c in cases)
-        ]
-        subjects = {case.subject: case.is_held_back for case in cases}
-        self._training, self._held_back = _split(pairs, [case.is_held_back for case in cases])
-        paths = [path for case in cases for path in (case.image, case.mask)]
-        self.description = _describe("stored scans and masks", subjects, paths)
+    @lru_cache(4 * count)
+    def subject(turn: int, place: int) -> Subject:
+        return make(np.random.default_rng([seed, 2, turn, place]))
 
-    def draw(self, number: int) -> Pair:
-        rng = np.random.default_rng([self._seed, 1, number])
-        scan, mask = self._training[rng.integers(len(self._training))]
-        return augment(scan, mask, rng)
-
-    def validation(self) -> list[Pair]:
-        return self._held_back
+    return lambda number: subject(number // (2 * count), number % count)
 
 
-def _split(items: list[Any], is_held_back: list[bool]) -> tuple[list[Any], list[Any]]:
+def visit(
+    subject: Subject, rng: np.random.Generator, proton: bool = False, kind: str | None = None
+) -> Visit:
+    scan = scan_subject(subject, rng, kind)
+    own = rng.spawn(1)[0]  # So that the gas scans are the same with and without 1H.
+    anatomy = proton_image(subject.chest, scan.image, own) if proton else None
+    return Visit(scan.image, scan.mask, anatomy)
+
+
+def split(items: list[Item], is_held_back: list[bool]) -> tuple[list[Item], list[Item]]:
     training, held_back = (
         [item for item, own in zip(items, is_held_back, strict=True) if own == held]
         for held in (False, True)
@@ -102,7 +95,7 @@ def _split(items: list[Any], is_held_back: list[bool]) -> tuple[list[Any], list[
     return training, held_back
 
 
-def _describe(kind: str, subjects: dict[str, bool], paths: list[Path]) -> dict[str, Any]:
+def describe(kind: str, subjects: dict[str, bool], paths: list[Path]) -> dict[str, Any]:
     """Counts and a checksum. Names stay out, because a model travels and they may be patients'."""
     digest = hashlib.sha256()
     for path in paths:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import os
-import sys
+import math
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -12,25 +11,24 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import save
 
 from xelungseg.errors import XeLungSegError
-from xelungseg.imaging.volume import dice
-from xelungseg.learning import checkpoint
+from xelungseg.learning import checkpoint, validation
 from xelungseg.learning.checkpoint import Run
 from xelungseg.learning.examples import batches, random_crop
-from xelungseg.learning.graph import export_graph
-from xelungseg.learning.losses import total_loss
+from xelungseg.learning.graph import export_model
 from xelungseg.learning.optimiser import make_optimisers
 from xelungseg.learning.recipe import Recipe
-from xelungseg.learning.sources import Pair, Source
-from xelungseg.segmentation.model import Design, write_model
-from xelungseg.segmentation.predict import predict
-from xelungseg.segmentation.torch_runtime import TorchRuntime
+from xelungseg.learning.sources import Source
+from xelungseg.learning.stages import STAGES, Batch, Networks, Stage
+from xelungseg.learning.team import Team
+from xelungseg.segmentation.model import CHECKPOINT, Design
 from xelungseg.segmentation.vnet import VNet
 
-CHECKPOINT_SECONDS = 60
-VALIDATIONS = 10
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.01
+"""The least time between checkpoints, and the most of the run's time that they may take."""
+VALIDATIONS, LEAST_STEPS_BETWEEN = 10, 20
+CURVE_POINTS = 200
 
 Report = Callable[[Run, float, float], None]
 """Called after each step with the run, its progress from 0 to 1, and the step's loss."""
@@ -39,79 +37,137 @@ Report = Callable[[Run, float, float], None]
 class Trainer:
     """Takes a run from wherever it stands to a finished model folder."""
 
-    def __init__(self, run: Run, network: VNet, source: Source, folder: Path, device: str) -> None:
-        self.run, self.source, self.folder, self.device = run, source, folder, device
+    def __init__(self, run: Run, network: VNet, source: Source, folder: Path, team: Team) -> None:
+        self.run, self.source, self.folder, self.team = run, source, folder, team
         self.design = Design.from_json(run.settings["design"])
         self.recipe = Recipe(**run.settings["recipe"])
-        self.network = network.to(device, memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        self.optimisers = make_optimisers(self.network, self.recipe.weight_decay)
-        self.checkpoint = folder / checkpoint.NAME
+        self.nets = Networks(network, self.design.grid.shape, self.recipe).to(team.device)
+        self.nets.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        self.checkpoint = folder / CHECKPOINT
+        self._begin_stage()
         if self.checkpoint.exists():
-            checkpoint.restore(self.checkpoint, self.network, self.optimisers)
+            checkpoint.restore(self.checkpoint, self.nets, self.optimisers)
+
+    @property
+    def stage(self) -> Stage:
+        return STAGES[self.recipe.stages[self.run.stage]]
+
+    @property
+    def stage_progress(self) -> float:
+        run, minutes = self.run, self.run.settings["minutes"]
+        step, second = run.stage_began
+        if minutes:
+            return min((run.seconds - second) * len(self.recipe.stages) / 60 / minutes, 1)
+        return (run.step - step) / self.recipe.steps
 
     @property
     def progress(self) -> float:
-        minutes = self.run.settings["minutes"]
-        return self.run.seconds / 60 / minutes if minutes else self.run.step / self.recipe.steps
+        return (self.run.stage + self.stage_progress) / len(self.recipe.stages)
 
     def train(self, report: Report) -> None:
-        run = self.run
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        simulators = max(1, min(cores // 3, 8) if self.device == "cpu" else min(cores - 1, 12))
-        torch.set_num_threads(max(1, cores - simulators))
+        run, team = self.run, self.team
+        most = min(team.cores // 3, 8) if team.device == "cpu" else min(team.cores - 1, 12)
+        self._simulators = max(1, most)
+        torch.set_num_threads(max(1, team.cores - self._simulators))
         torch.backends.cudnn.deterministic = True
-        held_back = self.source.validation()
+        team.meet()  # Everyone has looked at the folder before the leader changes it.
         self._save()
-        saved, started = run.seconds, time.monotonic() - run.seconds
-        with closing(
-            batches(self.source, self.design, self.recipe.batch, run.step, simulators)
-        ) as stream:
-            while self.progress < 1:
-                loss = self._step(next(stream))
-                run.step += 1
-                run.seconds = time.monotonic() - started
-                if held_back and self.progress >= (len(run.history) + 1) / VALIDATIONS:
-                    run.history.append({"step": run.step, "dice": self._validate(held_back)})
-                if run.seconds - saved >= CHECKPOINT_SECONDS or self.progress >= 1:
-                    self._save()
-                    saved = run.seconds
-                report(run, min(self.progress, 1), loss)
-        self._finish()
+        self._train_stage(report)
+        while run.stage + 1 < len(self.recipe.stages):
+            run.stage, run.stage_began = run.stage + 1, (run.step, run.seconds)
+            self._begin_stage()
+            self._train_stage(report)
+        if team.leads:
+            self._finish()
 
-    def _step(self, batch: np.ndarray) -> float:
-        settling = self.recipe.is_settling(self.progress)
-        if not settling:
+    def _begin_stage(self) -> None:
+        self.nets.requires_grad_(False)
+        self._trained = torch.nn.ModuleList(map(self.nets.get_submodule, self.stage.trains))
+        parameters = list(self._trained.requires_grad_(True).parameters())
+        self.optimisers = make_optimisers(parameters, self.recipe.weight_decay)
+
+    def _train_stage(self, report: Report) -> None:
+        run, team, size = self.run, self.team, self.recipe.batch
+        proton = "predictor" in self.stage.trains and self.recipe.predictor_input == "proton"
+        self._held_back = self.source.validation(proton) if team.leads else []
+        first, stride = (run.step * team.size + team.rank) * size, team.size * size
+        stream = batches(
+            lambda number: self.source.draw(number, proton),
+            self.design,
+            range(first, first + size),
+            stride,
+            self._simulators,
+        )
+        started = time.monotonic() - run.seconds
+        with closing(stream):
+            while self.stage_progress < 1:
+                before = self.stage_progress
+                figures = torch.tensor([self._step(*next(stream)), time.monotonic() - started])
+                team.average([figures := figures.to(team.device)])
+                loss, run.seconds = figures.tolist()
+                if not math.isfinite(loss):
+                    raise XeLungSegError(
+                        f"The loss is not a number at step {run.step + 1}. "
+                        "Check the data, then train again."
+                    )
+                run.step += 1
+                if team.leads:
+                    self._record(loss, before)
+                    report(run, self.progress, loss)
+
+    def _step(self, examples: np.ndarray, rehearsed: list[bool]) -> float:
+        recipe, stage, progress = self.recipe, self.stage, self.stage_progress
+        settling = recipe.is_settling(progress)
+        if recipe.crop and not (settling or stage.uses_prior):
             rng = np.random.default_rng([self.run.settings["seed"], 3, self.run.step])
-            batch = random_crop(batch, self.recipe.crop, rng)
-        self.network.train(not settling)
-        tensors = torch.from_numpy(batch).to(self.device)
-        with torch.autocast(self.device, torch.bfloat16, enabled=_has_bfloat16(self.device)):
-            logits = self.network(tensors[:, :1].contiguous(memory_format=torch.channels_last_3d))
-        loss = total_loss(logits, tensors[:, 1:])
-        if not loss.isfinite():
-            raise XeLungSegError(
-                f"The loss is not a number at step {self.run.step + 1}. "
-                "Check the data, then train again."
-            )
-        self.network.zero_grad()
+            examples = random_crop(examples, recipe.crop, rng)
+        self.nets.eval()
+        self._trained.train(not (settling or recipe.keeps_statistics))
+        tensors = torch.from_numpy(examples).to(self.team.device)
+        with torch.autocast(self.team.device, torch.bfloat16, enabled=self.team.has_bfloat16):
+            if any(rehearsed):
+                taught = self.nets.as_parent_sees(Batch(*tensors.unbind(1)))
+                tensors[rehearsed] = torch.stack(taught, 1)[rehearsed]
+            loss = stage.loss(self.nets, Batch(*tensors.unbind(1)))
+        self.nets.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 1.0)
+        gradients = [p.grad for p in self._trained.parameters() if p.grad is not None]
+        self.team.average(gradients + [b for b in self._trained.buffers() if b.is_floating_point()])
+        torch.nn.utils.clip_grad_norm_(self._trained.parameters(), 1.0)
         for optimiser in self.optimisers:
             for group in optimiser.param_groups:
-                group["lr"] = self.recipe.rate_at(self.progress)
+                group["lr"] = recipe.rate_at(progress)
             optimiser.step()
         return loss.item()
 
-    def _validate(self, pairs: list[Pair]) -> float:
-        runtime = TorchRuntime(self.network, self.device)
-        scores = [
-            dice(predict(scan, self.design, runtime).sides.voxels, mask.voxels)
-            for scan, mask in pairs
-        ]
-        return round(float(np.mean(scores)), 4)
+    def _record(self, loss: float, before: float) -> None:
+        """After a step that began at a stage progress of `before`."""
+        run, now = self.run, self.stage_progress
+        run.loss += (loss - run.loss) / min(run.step - run.stage_began[0], 50)
+        if self.progress >= len(run.curve) / CURVE_POINTS:
+            run.curve.append((round(self.progress, 4), round(run.loss, 6)))
+        is_due = int(now * VALIDATIONS) > int(before * VALIDATIONS)
+        last = run.history[-1]["step"] if run.history else 0
+        if self._held_back and (now >= 1 or (is_due and run.step - last >= LEAST_STEPS_BETWEEN)):
+            self._validate()
+        if now >= 1 or run.seconds >= self._next_save:
+            self._save()
+
+    def _validate(self) -> None:
+        run, seconds = self.run, 30 + self.run.seconds / 50
+        scores = validation.scores(
+            self.nets, self.stage, self._held_back, self.design, self.team.device, seconds
+        )
+        where = {"stage": self.recipe.stages[run.stage], "progress": round(self.progress, 4)}
+        dice = round(float(np.mean(scores)), 4)
+        run.history.append(where | {"step": run.step, "dice": dice, "scans": len(scores)})
 
     def _save(self) -> None:
-        checkpoint.write(self.checkpoint, self.run, self.network, self.optimisers)
+        start = time.monotonic()
+        if self.team.leads:
+            checkpoint.write(self.checkpoint, self.run, self.nets, self.optimisers)
+        wait = max(CHECKPOINT_SECONDS, (time.monotonic() - start) / CHECKPOINT_SHARE)
+        self._next_save = self.run.seconds + wait
 
     def _finish(self) -> None:
         run = self.run
@@ -122,19 +178,11 @@ class Trainer:
                 **asdict(self.recipe),
                 "steps": run.step,
                 "minutes": round(run.seconds / 60, 1),
-                "device": self.device,
+                "device": self.team.device,
+                "processes": self.team.size,
                 "torch": torch.__version__,
             },
             "scores": {"held_back_dice": run.history},
         }
-        weights = save(checkpoint.tensors_of(self.network))
-        graph = export_graph(self.network, self.design)
-        write_model(self.folder, self.design, weights, graph, record)
+        export_model(self.folder, self.nets.segmenter, self.design, record)
         self.checkpoint.unlink()
-
-
-def _has_bfloat16(device: str) -> bool:
-    """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
-    if device == "cuda":
-        return torch.cuda.get_device_capability()[0] >= 8
-    return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()

@@ -12,6 +12,7 @@ class Architecture:
     The coarsest level is passed once, so `up_convolutions` is one shorter. With a `stride` of 2
     the first level runs at half the grid's resolution, which makes the whole net 8 times cheaper.
     Output 0 is the cavity's logit; output 1, if there is one, is the logit of right against left.
+    The `published_exit` passes them through a rectifier and one more 1³ convolution.
     """
 
     widths: tuple[int, ...] = (16, 32, 64, 96)
@@ -21,6 +22,7 @@ class Architecture:
     stride: int = 2
     inputs: int = 1
     outputs: int = 2
+    published_exit: bool = False
 
 
 PUBLISHED = Architecture(
@@ -30,5 +32,6 @@ PUBLISHED = Architecture(
     kernel=5,
     stride=1,
     outputs=1,
+    published_exit=True,
 )
-"""The size of the abstract's network, on a 128³ grid."""
+"""The abstract's network, layer for layer."""

@@ -14,10 +14,11 @@ SURVEY_MM = 8.0
 
 @dataclass(frozen=True)
 class Grid:
-    """Cubic voxels in RAS order, centred on the scan's signal."""
+    """Cubic voxels in RAS order, centred on the scan's signal or on its field of view."""
 
     shape: tuple[int, int, int] = (96, 80, 96)
     spacing_mm: float = 4.0
+    centred_on_signal: bool = True
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,23 @@ class Normalisation:
     """Divide by the level that the brightest `bright_litres` exceed, clip, then raise to a power.
 
     A fixed volume, unlike a percentile, does not depend on how much background the scan holds.
+    With `z_score`, the grid's mean and deviation are used in place of all that.
     """
 
     bright_litres: float = 0.25
     clip: float = 3.0
     power: float = 0.5
+    z_score: bool = False
+
+    def apply(self, levels: np.ndarray) -> np.ndarray:
+        """For an image in multiples of its bright level."""
+        if self.z_score:
+            return (levels - levels.mean()) / (levels.std() + np.float32(1e-12))
+        return np.clip(levels, 0, self.clip) ** self.power
+
+    def signal(self, image: np.ndarray) -> np.ndarray:
+        """Back to something proportional to the scan's signal."""
+        return image - image.min() if self.z_score else image ** (1 / self.power)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +68,10 @@ class Placement:
             box.append(slice(*np.searchsorted(scan, (grid[part][0] - step, grid[part][-1] + step))))
         return tuple(box)
 
+    @property
+    def centre(self) -> np.ndarray:
+        return self.centre_of((slice(None),) * 3)
+
     def centre_of(self, grid_box: tuple[slice, ...]) -> np.ndarray:
         return np.array([a[part].mean() for a, part in zip(self.grid_axes, grid_box, strict=True)])
 
@@ -62,20 +79,21 @@ class Placement:
 def prepare(
     scan: Volume, grid: Grid, normalisation: Normalisation, centre: np.ndarray | None = None
 ) -> tuple[np.ndarray, Placement]:
-    """The network's input for a scan in RAS order, centred on its signal unless told where."""
+    """The network's input for a scan in RAS order, centred as the grid says unless told where."""
     voxels = scan.voxels
     if voxels.dtype == np.float64:  # Its scale may lie outside float32's range.
         voxels = voxels / (np.abs(voxels).max() or 1)
     voxels = np.ascontiguousarray(voxels, dtype=np.float32)
     level, signal_centre = _survey(scan.with_voxels(voxels), normalisation.bright_litres)
-    middle = signal_centre if centre is None else centre
+    if centre is None:
+        field_centre = np.array([axis[-1] / 2 for axis in scan.axes()])
+        centre = signal_centre if grid.centred_on_signal else field_centre
     grid_axes = [
         separable.centred(count, grid.spacing_mm, position)
-        for count, position in zip(grid.shape, middle, strict=True)
+        for count, position in zip(grid.shape, centre, strict=True)
     ]
     placement = Placement(scan.axes(), grid_axes)
-    image = np.clip(placement.to_grid(voxels) / level, 0, normalisation.clip)
-    return image**normalisation.power, placement
+    return normalisation.apply(placement.to_grid(voxels) / level), placement
 
 
 def _survey(scan: Volume, bright_litres: float) -> tuple[float, np.ndarray]:

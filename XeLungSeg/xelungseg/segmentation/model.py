@@ -11,12 +11,14 @@ from typing import Any
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import atomic
-from xelungseg.segmentation.architecture import Architecture
+from xelungseg.segmentation.architecture import PUBLISHED, Architecture
 from xelungseg.segmentation.grid import Grid, Normalisation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUNDLED = Path(__file__).parents[1] / "models" / "bundled"
 CARD, WEIGHTS, GRAPH = "model.json", "weights.safetensors", "graph.onnx"
+CHECKPOINT = "checkpoint.safetensors"
+"""In a folder whose training is unfinished."""
 REMEDY = "Restore the model's folder from a copy, or reinstall xelungseg for the bundled model."
 
 
@@ -38,6 +40,10 @@ class Design:
             Grid(**part("grid")),
             Normalisation(**part("normalisation")),
         )
+
+
+PUBLISHED_DESIGN = Design(PUBLISHED, Grid((128,) * 3, 3.125, False), Normalisation(z_score=True))
+"""As the authors' pipeline runs it, on a 400 mm field of view."""
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ class Prediction:
 
 
 def predict(scan: Volume, design: Design, runtime: Runtime) -> Prediction:
+    """A network with one output does not tell the sides apart, and its mask is all LEFT."""
     ordered = scan.in_ras_order()
     sides = ordered.with_voxels(np.zeros(ordered.voxels.shape, np.uint8))
     infer = _infer_oblique if ordered.tilt_degrees > LEARNED_TILT_DEGREES else _infer
@@ -56,7 +57,7 @@ def _infer(
     centre = None
     for _ in range(MOST_PASSES):
         image, placement = prepare(scan, design.grid, design.normalisation, centre)
-        cavity, side = runtime(image)
+        cavity, side = (*runtime(image), np.zeros_like(image))[:2]
         cavity = without_islands(0.5 + 0.5 * np.tanh(0.5 * cavity))
         lungs = cavity > 0.5
         if not lungs.any():

@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import files
+from xelungseg.imaging.masks import with_sides
 from xelungseg.imaging.volume import Volume
 from xelungseg.segmentation import findings
 from xelungseg.segmentation.checks import check_result, check_scan
@@ -65,12 +67,15 @@ class Segmenter:
 
     def _predict(self, scan: Volume) -> Prediction:
         try:
-            return predict(scan, self.model.design, self._runtime)
+            found = predict(scan, self.model.design, self._runtime)
         except RuntimeError as error:
             if self._runtime.device == "cpu":
                 raise
             self._runtime = self._fall_back(error)
             return self._predict(scan)
+        if self.model.design.architecture.outputs == 1 and found.cavity.max() > 0.5:
+            return replace(found, sides=with_sides(found.sides, bundled().predict(scan)))
+        return found
 
     def _start_gpu(self) -> Runtime:
         try:

@@ -43,6 +43,9 @@ class VNet(nn.Module):
                 nn.Conv3d(architecture.inputs, first, 2 * stride, stride, stride // 2)
             )
             self.exit = nn.ConvTranspose3d(2 * first, architecture.outputs, stride, stride)
+        if architecture.published_exit:
+            last = _unit(nn.Conv3d(architecture.outputs, architecture.outputs, 1))[:-1]
+            self.exit = nn.Sequential(_unit(self.exit), last)
 
         self.encoders = nn.ModuleList(
             _Residual(size, width, count, kernel)

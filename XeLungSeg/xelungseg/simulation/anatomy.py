@@ -53,7 +53,7 @@ def make_chest(shape: Volume, rng: np.random.Generator, typical: bool = False) -
     if rng.random() < 0.65:
         _slim_mediastinum(lobes, rng)
     hila, carina = branches.landmarks(SIDE_OF_LOBE.take(lobes), ADULT_STEP_MM, rng)
-    resected = not typical and rng.random() < 0.02
+    resected = not typical and rng.random() < 0.012
     if resected:
         lobes[(lobes <= LEFT_LOWER) == (rng.random() < 0.5)] = 0
     airways, central = branches.airways(lobes, ADULT_STEP_MM, carina, hila, rng)

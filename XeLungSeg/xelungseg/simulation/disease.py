@@ -69,8 +69,8 @@ def ventilate(chest: Chest, severity: float, rng: np.random.Generator) -> np.nda
         sicker = gas * defect(lung, severity)
         if np.mean(sicker > 0.3) > LEAST_VENTILATED_SHARE:
             gas = sicker
-    if not chest.resected and rng.random() < 0.025:
-        gas[lung.side == rng.choice([LEFT, RIGHT])] *= rng.uniform(0.01, 0.2)
+    if not chest.resected and rng.random() < 0.04:
+        gas[lung.side == rng.choice([LEFT, RIGHT])] *= max(rng.uniform(-0.08, 0.2), 0)
     if rng.random() < 0.65:
         gas = lung.spread(gas, rng.uniform(1.5, 4.5))
     gas += _hot_spots(lung, gas, severity)

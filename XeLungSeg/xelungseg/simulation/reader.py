@@ -10,9 +10,9 @@ from xelungseg.imaging.volume import LEFT, RIGHT, Volume
 from xelungseg.simulation.anatomy import AIRWAY
 
 THIN_MM, THICK_MM = 4, 12
-LIT_SHARE, DARK_SHARE = 0.32, 0.9
+LIT_SHARE, DARK_SHARE = 0.32, 0.82
 """How much of a thick voxel must be lung for it to be outlined, where gas shows and where not."""
-THICK_MARGIN_MM = 0.8
+THICK_MARGIN_MM = 1.1
 GLANCE_MM = 8
 
 

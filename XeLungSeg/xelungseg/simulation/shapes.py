@@ -28,6 +28,15 @@ def find_shapes(folder: Path) -> list[Path]:
     return paths
 
 
+def held_back_in(folder: Path) -> list[Path]:
+    paths = [path for path in find_shapes(folder) if is_held_back(files.stem_of(path))]
+    if not paths:
+        raise XeLungSegError(
+            f"No shape in {folder} is held back, as about one in ten is. Add more shapes."
+        )
+    return paths
+
+
 def read_shape(path: Path) -> Volume:
     """Five lobes in RAS order, from a map of lobes (1 to 5) or of sides (1 left, 2 right)."""
     shape = files.read(path).in_ras_order()

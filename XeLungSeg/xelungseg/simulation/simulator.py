@@ -32,9 +32,12 @@ class SimulatedScan:
     snr: float
 
 
-def make_subject(shape: Volume, rng: np.random.Generator) -> Subject:
-    chest = make_chest(shape, rng)
-    severity = max(rng.uniform(-0.08, 1), 0) ** 1.4
+def make_subject(
+    shape: Volume, rng: np.random.Generator, severity: float | None = None, typical: bool = False
+) -> Subject:
+    chest = make_chest(shape, rng, typical)
+    if severity is None:
+        severity = max(rng.uniform(-0.08, 1), 0) ** 1.4
     return Subject(chest, chest.volume(ventilate(chest, severity, rng)), severity)
 
 

@@ -1,4 +1,4 @@
-"""A study: `cases/<id>`, each with its numbered `reviews`, and `subjects/<key>` for the split."""
+"""A study: `cases/<id>`, each with its numbered `reviews`, `subjects/<key>` and `models/`."""
 
 from __future__ import annotations
 
@@ -17,8 +17,9 @@ import numpy as np
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files
 from xelungseg.imaging.scan import Scan
-from xelungseg.imaging.volume import Volume, dice
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, dice, has_true_sides
 from xelungseg.segmentation.checks import check_placed
+from xelungseg.segmentation.model import CARD, CHECKPOINT
 from xelungseg.segmentation.result import Segmentation
 from xelungseg.study import records
 from xelungseg.ventilation import recipes
@@ -35,6 +36,7 @@ def default_reader() -> str:
 
 def check_mask(mask: Volume, automatic: Volume, name: str = "The mask") -> None:
     """Refuse a mask that is on the scan's grid but plainly not its own."""
+    _check_labels(mask)
     overlap = dice(mask.voxels, automatic.voxels)
     flipped = max(dice(np.flip(mask.voxels, axis), automatic.voxels) for axis in range(3))
     if overlap < LEAST_OVERLAP or flipped > overlap + 0.05:
@@ -42,6 +44,15 @@ def check_mask(mask: Volume, automatic: Volume, name: str = "The mask") -> None:
             f"{name} does not lie on this scan's lungs (Dice {overlap:.2f}), and may be flipped or "
             "another scan's. Check it over the scan."
         )
+
+
+def _check_labels(sides: Volume) -> None:
+    """What training would refuse is refused now, while the reader has the case at hand."""
+    if not sides.voxels.any():
+        raise XeLungSegError("The mask is empty. Paint the lungs, or reject the case.")
+    has_both = sides.voxels.max() == RIGHT and (sides.voxels == LEFT).any()
+    if has_both and not has_true_sides(sides):
+        raise XeLungSegError("The mask's left lung lies on the right. Swap the two lungs' labels.")
 
 
 def _now() -> str:
@@ -76,16 +87,25 @@ class StudyCase:
     def mask_file(self) -> Path:
         """The latest review's mask, or else the automatic one."""
         saved = records.within(self.folder / "reviews")
-        return saved[-1] / f"mask{records.SUFFIX}" if saved else self.file("automatic")
+        return self.mask_of(saved[-1].name) if saved else self.file("automatic")
+
+    def mask_of(self, review: str) -> Path:
+        return self.folder / "reviews" / review / f"mask{records.SUFFIX}"
+
+    @property
+    def proton(self) -> Path | None:
+        return self.file("proton") if self.file("proton").exists() else None
 
     def review(self, sides: Volume, reader: str, rejected: bool = False) -> None:
         """Add a review. Every earlier one stays."""
         scan, automatic = files.read(self.file("scan")), files.read(self.file("automatic"))
         sides = sides.in_order_of(scan.affine)
         if not sides.shares_grid_with(scan):
-            raise XeLungSegError("The mask is not on its scan's grid. Open the case again.")
-        if not (rejected or sides.voxels.any()):
-            raise XeLungSegError("The mask is empty. Paint the lungs, or reject the case.")
+            raise XeLungSegError(
+                "The study holds this scan with another size or position. Open the case from there."
+            )
+        if not rejected:
+            _check_labels(sides)
         is_same = np.array_equal(sides.voxels, automatic.voxels)
         while True:  # Another reader may take the next number first.
             number = 1 + max(
@@ -140,6 +160,15 @@ class Study:
         every = map(StudyCase, records.within(self.folder / "cases"))
         return sorted(every, key=lambda c: (-len(c.record["findings"]), -c.record["doubt"]))
 
+    def accepted_reviews(self) -> dict[str, str]:
+        """For each case that is fit to train on, by its ID: the name of its latest review."""
+        saved = {case.id: records.within(case.folder / "reviews") for case in self.cases()}
+        return {
+            case: reviews[-1].name
+            for case, reviews in saved.items()
+            if reviews and records.read(reviews[-1])["decision"] != REJECTED
+        }
+
     def pseudonym(self, name: str) -> str:
         """A subject ID for a file or folder whose name might be the patient's."""
         salted = records.read(self.folder / "study")["salt"] + name
@@ -161,29 +190,50 @@ class Study:
 
     def add(self, result: Segmentation, subject: str, proton: Volume | None = None) -> StudyCase:
         """Add a scan with its automatic mask, unreviewed. A scan that is there already stays."""
-        check_placed(result.scan)
+        doubt = result.uncertainty.voxels.sum() / np.count_nonzero(result.sides.voxels)
+        fields = {"doubt": float(doubt), **result.summary()}
+        return self.store(result.scan, result.sides, result.uncertain, fields, subject, proton)
+
+    def store(
+        self,
+        scan: Scan,
+        automatic: Volume,
+        uncertain: Volume,
+        fields: dict[str, Any],
+        subject: str,
+        proton: Volume | None,
+    ) -> StudyCase:
+        """As `add`, for a result that is in parts."""
+        check_placed(scan)
         if not (subject := subject.strip()):
             raise XeLungSegError(
                 "The subject ID is empty. Give one that is not the patient's name."
             )
-        case = self.find(result.scan)
+        case = self.find(scan)
         if not case.folder.exists():
             self.is_held_back(subject)
-            summary = result.summary()
-            doubt = result.uncertainty.voxels.sum() / np.count_nonzero(result.sides.voxels)
-            fields = {"subject": subject, "time": _now(), "doubt": float(doubt), **summary}
-            volumes = {
-                "scan": result.scan,
-                "automatic": result.sides,
-                "uncertain": result.uncertain,
-            }
+            fields = {"subject": subject, "time": _now(), **fields}
+            volumes = {"scan": scan, "automatic": automatic, "uncertain": uncertain}
             records.create(case.folder, fields, volumes | ({"proton": proton} if proton else {}))
         if case.record["subject"].casefold() != subject.casefold():
             raise XeLungSegError(
-                f"{result.scan.name} is in the study already, as subject {case.record['subject']}. "
+                f"{scan.name} is in the study already, as subject {case.record['subject']}. "
                 "Use that ID."
             )
         return case
+
+    def models(self) -> list[Path]:
+        """Those retrained on this study, the oldest first."""
+        return [path for path in records.within(self.folder / "models") if (path / CARD).exists()]
+
+    def unfinished_model(self) -> Path | None:
+        """The latest run, if it was stopped."""
+        runs = records.within(self.folder / "models")
+        runs = [path for path in runs if (path / CHECKPOINT).exists() or (path / CARD).exists()]
+        return runs[-1] if runs and not (runs[-1] / CARD).exists() else None
+
+    def new_model_folder(self) -> Path:
+        return self.folder / "models" / datetime.now(UTC).strftime("%Y-%m-%d-%H%M%S")
 
     def audit(self) -> list[dict[str, Any]]:
         """One row for each review, the oldest first."""
