@@ -66,6 +66,18 @@ def test_a_rerun_redoes_only_what_has_changed_and_measures_corrections(tree, sli
     assert corrected.read_bytes() == content
 
 
+def test_a_rerun_sees_a_change_anywhere_in_a_series_named_by_one_file(run, tmp_path, slices):
+    named, other, *_ = sorted(save(single_frames(slices), tmp_path / "series").iterdir())
+    (tmp_path / "out").mkdir()
+    times = []
+    for is_changed in (False, False, True):
+        if is_changed:
+            other.write_bytes(other.read_bytes()[:-2] + b"\x01\x00")
+        run("segment", named, "-o", tmp_path / "out")
+        times.append(next((tmp_path / "out").glob("*.nii.gz")).stat().st_mtime_ns)
+    assert times[0] == times[1] != times[2]
+
+
 def test_a_killed_run_ends_with_the_same_table(tree):
     unbroken = segment(tree)
     (tree / "out").rename(tree.parent / "first")

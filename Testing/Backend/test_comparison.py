@@ -63,7 +63,8 @@ def test_each_degradation_does_what_its_name_says(sample, sample_result):
     made = {name: each(clean, np.random.default_rng(0)) for name, each in CONDITIONS.items()}
     for name, each in made.items():
         size = 0.6**3 if "child" in name else 1
-        assert each.mask.litres == pytest.approx(size * clean.mask.litres, rel=0.04), name
+        spread = 0.15 if "slices" in name else 0.04  # Readers draw wider on thick slices.
+        assert each.mask.litres == pytest.approx(size * clean.mask.litres, rel=spread), name
         assert each.scan.voxels[each.mask.voxels > 0].mean() > 1.3 * np.median(each.scan.voxels)
     noisy, dark = made["Noise to SNR 5"], made["A whole lung dark"]
     assert noise.snr(noisy.scan.voxels, noisy.mask.voxels > 0) == pytest.approx(5, rel=0.2)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from scipy import io
 from test_geometry import volumes
 
-from xelungseg import XeLungSegError
+from xelungseg import XeLungSegError, measure
 from xelungseg.imaging import files, geometry
 from xelungseg.imaging.masks import read_mask, write_mask
 from xelungseg.imaging.volume import Volume, dice, has_true_sides
@@ -199,6 +199,15 @@ def test_a_plausible_but_false_orientation_is_disbelieved(
     assert np.array_equal(result.mask("sides").voxels, slices_result.sides.voxels)
     assert result.findings[0].code == "orientation-inferred"
     assert np.array_equal(result.mask().affine, affine)
+
+
+@pytest.mark.parametrize("claimed", ["RSP", "LSP"])
+def test_a_masks_sides_are_not_held_to_a_disbelieved_header(slices, slices_result, claimed):
+    affine = geometry.affine_of(slices.voxels.shape, slices.spacing, claimed)
+    found = measure(Volume(slices.voxels, affine), Volume(slices_result.sides.voxels, affine))
+    assert found.summary()["left"]["volume_l"] == pytest.approx(
+        slices_result.summary()["left_l"], abs=1e-3
+    )
 
 
 def test_a_mirrored_header_is_followed_and_noted(segmenter, slices):

@@ -47,7 +47,7 @@ def write_inputs(folder, acquired, shown, rng):
     files.write(proton, folder / "proton.nii.gz")
     savemat(folder / "scan.mat", {"scan": scan.voxels}, do_compression=True)
     dicom_files.save(dicom_files.single_frames(scan), folder / "dicom")
-    dicom_files.save([dicom_files.enhanced((scan, "129Xe"))], folder / "enhanced")
+    dicom_files.save([dicom_files.enhanced(dicom_files.single_frames(scan))], folder / "enhanced")
     return scan, proton, made.mask, subject
 
 

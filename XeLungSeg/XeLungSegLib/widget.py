@@ -299,6 +299,9 @@ class XeLungSegWidget(ScriptedLoadableModuleWidget, VTKObservationMixin):
         idle, segmented = not logic.worker.busy, bool(case and case.mask)
         is_dicom = case and parameters.exportFormat is Format.dicom_seg
         obstacle = dicom_seg.obstacle(case) if case and is_dicom else ""
+        # Slicer's binding shows the last value but one when another wrapper sets a node.
+        ui.scanSelector.setCurrentNode(parameters.scan)
+        ui.protonSelector.setCurrentNode(parameters.proton)
         ui.loadRow.enabled = ui.importButton.enabled = ui.geometryButton.enabled = idle
         ui.geometryButton.visible = bool(case and headers.is_doubted(case))
         ui.segmentButton.enabled = idle and bool(case)

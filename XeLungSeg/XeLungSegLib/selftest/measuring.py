@@ -83,6 +83,8 @@ class Measuring(PanelTest):
         self.assertSame(self.sides(), corrected)
         user.click(ui.acceptButton)
         self.assertNotEqual(user.case.scan.GetName(), second)
+        self.assertIs(ui.scanSelector.currentNode(), user.case.scan)
+        self.assertIs(ui.protonSelector.currentNode(), user.case.proton)
         self.assertEqual(slicer.mrmlScene.GetNumberOfNodesByClass("vtkMRMLSegmentationNode"), 2)
         self.assertEqual(bool(user.case.proton), user.case.scan.GetName().startswith("whole"))
         slicer.mrmlScene.Clear()

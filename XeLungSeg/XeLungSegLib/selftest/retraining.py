@@ -47,6 +47,7 @@ class Retraining(PanelTest):
         other = scan.with_voxels(np.roll(scan.voxels, number, axis=0))
         self.user.logic.add_case(f"Scan {number}", other, "", None)
         pause()
+        self.assertEqual(self.ui.scanSelector.currentNode().GetName(), f"Scan {number}")
         self.segmented()
         self.user.case.set_sides(widened(self.user.case.sides()))
         self.save(f"s{number}")

@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from xelungseg.imaging import itk, noise, separable
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box
 from xelungseg.learning.sources import Visit
+from xelungseg.simulation import reader
 
 Degrade = Callable[[Visit, np.random.Generator], Visit | None]
 """None where the scan is that bad already."""
@@ -98,8 +99,16 @@ def _child(visit: Visit, rng: np.random.Generator) -> Visit:
 
 
 def _thick(millimetres: float, visit: Visit, rng: np.random.Generator) -> Visit | None:
-    least = millimetres * np.eye(3)[visit.scan.slice_axis]
-    return coarsened(visit, least) if millimetres > 1.1 * visit.scan.spacing.max() else None
+    """The mask of a 3D scan is drawn anew, as readers draw on thick slices."""
+    scan, through = visit.scan, visit.scan.slice_axis
+    if millimetres < 1.1 * scan.spacing.max():
+        return None
+    thick = coarsened(visit, millimetres * np.eye(3)[through])
+    if scan.is_stack:
+        return thick
+    axes = list(map(np.add, thick.scan.axes(), thick.scan.affine[:3, 3]))
+    drawn = reader.outline_slices(visit.mask, scan.voxels, axes, through)
+    return thick._replace(mask=thick.mask.with_voxels(drawn))
 
 
 def _tight(visit: Visit, rng: np.random.Generator) -> Visit:
