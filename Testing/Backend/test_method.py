@@ -10,7 +10,7 @@ from test_training import interrupt_at, needs_gpu
 
 from xelungseg import Segmenter
 from xelungseg.imaging import files, registration
-from xelungseg.imaging.volume import dice
+from xelungseg.imaging.volume import Volume, dice
 from xelungseg.learning import degradation, training
 from xelungseg.learning.cases import find_cases
 from xelungseg.learning.examples import make_example
@@ -191,6 +191,16 @@ def test_a_site_with_thick_slices_rehearses_radial_scans(slices, slices_result, 
     drawn = [source.draw(number, False) for number in range(24)]
     assert all(each.scan.is_stack for each in drawn if not each.is_rehearsal)
     assert {each.scan.is_stack for each in drawn if each.is_rehearsal} == {True, False}
+
+
+def test_a_large_scan_trains_as_its_coarser_copy_would(sample, sample_result, tmp_path):
+    for part, volume in (("images", sample.xenon), ("masks", sample_result.sides)):
+        fine = Volume(volume.voxels.repeat(2, axis=0), volume.affine * [0.5, 1, 1, 1])
+        files.write(fine, tmp_path / part / "a.nii")
+    drawn = StoredScans(find_cases(tmp_path), 0, PRESETS["bundled"]).draw(0, False)
+    assert drawn.scan.voxels.shape == (133, 128, 128)
+    share = np.count_nonzero(drawn.mask.voxels) / drawn.mask.voxels.size
+    assert share == pytest.approx(np.mean(sample_result.sides.voxels > 0), rel=0.01)
 
 
 def test_a_rehearsal_pulls_only_once_the_network_has_drifted(shape):

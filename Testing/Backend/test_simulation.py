@@ -39,7 +39,7 @@ def test_any_seed_gives_a_usable_scan(shape, seed):
 
 
 def test_chests_run_from_children_to_large_adults_and_some_lack_a_lung(shape):
-    chests = [make_chest(shape, np.random.default_rng(seed)) for seed in range(120)]
+    chests = [make_chest(shape, np.random.default_rng(seed)) for seed in range(240)]
     litres = [chest.volume(chest.lobes).litres for chest in chests]
     assert min(litres) < 1.2 and max(litres) > 6
     lungs = [len({LEFT, RIGHT} & set(np.unique(chest.labels()))) for chest in chests]

@@ -53,7 +53,7 @@ def write_inputs(folder, acquired, shown, rng):
 
 def features(scan, proton, mask, subject, rng):
     """Name, the command's arguments and the Python call. Either may be missing."""
-    segment, measure, result = xelungseg.segment, xelungseg.measure, xelungseg.segment(scan)
+    segment, measure, result = xelungseg.segment, xelungseg.measure, xelungseg.segment("dicom")
     for name in ("scan.nii.gz", "scan.nrrd", "scan.mha", "dicom", "enhanced"):
         yield f"Segment {name}", f"segment {name} -o out.nii.gz", lambda name=name: segment(name)
     spacing, axes = scan.spacing.tolist(), geometry.axes_of(scan.affine)

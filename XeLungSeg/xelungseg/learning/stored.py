@@ -6,12 +6,17 @@ import numpy as np
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files, itk, registration
+from xelungseg.imaging.volume import Volume
 from xelungseg.learning.augmentation import augment
 from xelungseg.learning.cases import Case
+from xelungseg.learning.degradation import coarsened
 from xelungseg.learning.recipe import Recipe
 from xelungseg.learning.rehearsal import Rehearsal
 from xelungseg.learning.sources import Visit, describe, split
 from xelungseg.learning.template import Template
+
+MOST_VOXELS, FINEST_MM = 144**3, 3.0
+"""Larger scans are averaged down once. No network's grid is finer, and each draw would be slow."""
 
 
 class StoredScans:
@@ -48,11 +53,15 @@ class StoredScans:
 
 def _read(case: Case, needs_proton: bool) -> Visit:
     scan, mask = (volume.in_ras_order() for volume in case.read())
-    if not needs_proton:
-        return Visit(scan, mask)
+    visit = Visit(scan, mask, _proton_on(mask, case) if needs_proton else None)
+    is_large = scan.voxels.size > MOST_VOXELS and not case.is_held_back
+    return coarsened(visit, [FINEST_MM] * 3) if is_large else visit
+
+
+def _proton_on(mask: Volume, case: Case) -> Volume:
     if not case.proton:
         raise XeLungSegError(f"Case {case.name} has no 1H scan. Add it, or use --predictor gas.")
-    proton = itk.resample(files.read(case.proton), scan)
+    proton = itk.resample(files.read(case.proton), mask)
     if not proton.voxels[mask.voxels > 0].any():
         raise XeLungSegError(f"{case.proton} does not lie over its gas scan. Align it first.")
-    return Visit(scan, mask, proton)
+    return proton

@@ -25,7 +25,7 @@ from xelungseg.learning.team import Team
 from xelungseg.segmentation.model import CHECKPOINT, Design
 from xelungseg.segmentation.vnet import VNet
 
-CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.01
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.03
 """The least time between checkpoints, and the most of the run's time that they may take."""
 VALIDATIONS, LEAST_STEPS_BETWEEN = 10, 20
 CURVE_POINTS = 200
