@@ -121,7 +121,7 @@ def test_a_damaged_model(refusal, tmp_path, sample_file, name):
 
 
 def test_a_model_from_a_later_release(refusal, tmp_path, sample_file):
-    (tmp_path / CARD).write_text(json.dumps({"format_version": 2}))
+    (tmp_path / CARD).write_text(json.dumps({"format_version": 3}))
     assert "Upgrade" in refusal(sample_file, "--model", tmp_path)
 
 

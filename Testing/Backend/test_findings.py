@@ -5,6 +5,8 @@ import pytest
 
 from xelungseg.imaging import noise, separable
 from xelungseg.imaging.volume import Volume, dice
+from xelungseg.learning.degradation import CONDITIONS
+from xelungseg.learning.sources import Visit
 
 
 @pytest.fixture(scope="module")
@@ -63,3 +65,10 @@ def test_a_few_slices_are_segmented_and_called_cut_off(segmenter, sample):
     assert dice(result.sides.voxels, sample.true_mask.voxels[part]) > 0.85
     assert "cut-off" in [finding.code for finding in result.findings]
     assert (result.scan.slice_axis, sorted(result.review_slices)) == (1, [0, 1, 2])
+
+
+@pytest.mark.parametrize("seed", [1, 3, 6])
+def test_uneven_noise_around_gas_is_not_taken_for_a_body(segmenter, sample, seed):
+    clean = Visit(sample.xenon, sample.true_mask)
+    biased = CONDITIONS["Coil bias of 4 to 1"](clean, np.random.default_rng(seed))
+    assert dice(segmenter(biased.scan).sides.voxels, sample.true_mask.voxels) > 0.9

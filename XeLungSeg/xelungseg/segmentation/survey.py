@@ -13,6 +13,8 @@ from xelungseg.imaging.volume import Volume
 
 SAMPLING_MM = 7
 BODY_CONTRAST, BODY_SPREAD_MM, BODY_MIDLINE, BODY_HOLES = 3, 55, 0.4, 0.13
+BODY_LEVEL = 0.25
+"""Of the brightest signal. Tissue has about twice this, and uneven noise around gas has less."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +62,8 @@ class Survey:
         floor = np.quantile(self.signal[self.measured], 0.1)
         level = np.median(self.signal[self.signal >= self.signal.mean()])
         bright = self.signal > (floor + level) / 2
-        if level < BODY_CONTRAST * floor or not bright.any():
+        least = max(BODY_CONTRAST * floor, BODY_LEVEL * np.quantile(self.signal, 0.99))
+        if level < least or not bright.any():
             return False
         orders = [(0, 1, 2)] if knows_axes else permutations(range(3))
         return any(_is_body(bright.transpose(order), self.spacing[order[0]]) for order in orders)
