@@ -119,6 +119,11 @@ def has_true_sides(sides: Volume) -> bool:
     return bool(left < right)
 
 
+def sides_from_shares(left: np.ndarray, right: np.ndarray, level: float = 0.5) -> np.ndarray:
+    """Lung where the two shares together exceed `level`, on the side with the larger one."""
+    return (left + right > level) * (np.uint8(LEFT) + (right > left))
+
+
 def dice(a: np.ndarray, b: np.ndarray) -> float:
     """Of the non-zero voxels. Two empty masks agree."""
     total = int(np.count_nonzero(a) + np.count_nonzero(b))

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from xelungseg.imaging import itk, noise, separable
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box, sides_from_shares
 from xelungseg.learning.sources import Visit
 from xelungseg.simulation import reader
 
@@ -33,7 +33,7 @@ def _resampled(visit: Visit, resample: Callable[[Volume], Volume]) -> Visit:
     sides = (mask.with_voxels((mask.voxels == side).view(np.uint8)) for side in (LEFT, RIGHT))
     left, right = (resample(side).voxels for side in sides)
     scan = resample(visit.scan)
-    labels = (left + right > 0.5) * (np.uint8(LEFT) + (right > left))
+    labels = sides_from_shares(left, right)
     return Visit(scan, scan.with_voxels(labels), visit.proton and resample(visit.proton))
 
 

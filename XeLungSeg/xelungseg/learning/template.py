@@ -14,7 +14,7 @@ import torch
 from scipy import ndimage
 
 from xelungseg.imaging import separable
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, sides_from_shares
 from xelungseg.learning.sources import Visit
 from xelungseg.ventilation.measures import vdp_percent
 
@@ -86,7 +86,7 @@ class Template:
         sides = [visit.mask.voxels == side for side in (LEFT, RIGHT)]
         images = [volume.voxels for volume in (visit.scan, visit.proton) if volume]
         left, right, *images = _warp([*sides, *images], frame, shifts)
-        labels = (left + right > 0.5) * (np.uint8(LEFT) + (right > left))
+        labels = sides_from_shares(left, right)
         affine = visit.scan.affine * [*self._frames[recipient].cell_mm / frame.cell_mm, 1]
         scan, mask, *proton = (Volume(v, affine) for v in (images[0], labels, *images[1:]))
         return Visit(scan, mask, proton[0] if proton else None)

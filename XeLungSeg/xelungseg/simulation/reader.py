@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from xelungseg.imaging import separable
-from xelungseg.imaging.volume import LEFT, RIGHT, Volume
+from xelungseg.imaging.volume import LEFT, RIGHT, Volume, sides_from_shares
 from xelungseg.simulation.anatomy import AIRWAY
 
 THIN_MM, THICK_MM = 4, 12
@@ -21,7 +21,7 @@ def outline_volume(labels: Volume, axes: list[np.ndarray]) -> np.ndarray:
     sigma = 0.7 * labels.spacing[0]  # Just enough to hide the simulation's own voxels.
     matrices = [_smoothed(*pair, sigma) for pair in zip(labels.axes(), axes, strict=True)]
     left, right = (separable.apply(labels.voxels == side, matrices) for side in (LEFT, RIGHT))
-    return _label(left, right, 0.5)
+    return sides_from_shares(left, right)
 
 
 def outline_slices(
@@ -59,11 +59,9 @@ def outline_slices(
     level = ndtr(-thick * THICK_MARGIN_MM / sigma)
     ink = np.clip((filled - share) / 0.3 + 0.5, 0, 1) * (2 * level + lit * (1 - 2 * level))
     left, right = (separable.apply(side * ink / (filled + 1e-6), pen) for side in (left, right))
-    return _label(left, right, level) * (separable.apply(airway, pen) < 0.5 - 0.48 * thick)
-
-
-def _label(left: np.ndarray, right: np.ndarray, level: float) -> np.ndarray:
-    return (left + right > level) * (np.uint8(LEFT) + (right > left))
+    return sides_from_shares(left, right, level) * (
+        separable.apply(airway, pen) < 0.5 - 0.48 * thick
+    )
 
 
 def _smoothed(source: np.ndarray, target: np.ndarray, sigma: float) -> np.ndarray:
