@@ -11,19 +11,21 @@ import numpy as np
 
 from xelungseg.imaging.volume import LEFT, RIGHT
 from xelungseg.learning.sources import Visit
-from xelungseg.segmentation.grid import prepare
+from xelungseg.segmentation.grid import Placement, prepare
 from xelungseg.segmentation.model import Design
 
 DEFECT_LEVEL = 0.6
 
 
-def make_example(visit: Visit, design: Design) -> np.ndarray:
+def make_example(visit: Visit, design: Design, second_pass: bool = False) -> np.ndarray:
     """Channels: image, cavity, darkness, left lung, right lung. Without sides, those two are zero.
 
     The image is the 1H scan if the visit has one. Darkness rises from 0 at 60% of the lungs' mean
-    gas signal to 1 at none.
+    gas signal to 1 at none. A `second_pass` moves the grid wherever inference would.
     """
     image, placement = prepare(visit.scan, design.grid, design.normalisation)
+    if second_pass and (centre := _better_centre(visit, placement)) is not None:
+        image, placement = prepare(visit.scan, design.grid, design.normalisation, centre)
     left, right = (placement.to_grid(visit.mask.voxels == side) for side in (LEFT, RIGHT))
     cavity = left + right
     signal = design.normalisation.signal(image)
@@ -32,6 +34,11 @@ def make_example(visit: Visit, design: Design) -> np.ndarray:
     if visit.proton:
         image, _ = prepare(visit.proton, design.grid, design.normalisation, placement.centre)
     return np.stack([image, cavity, darkness, left * right.any(), right])
+
+
+def _better_centre(visit: Visit, placement: Placement) -> np.ndarray | None:
+    lungs = placement.to_grid(visit.mask.voxels > 0) > 0.5
+    return placement.better_centre(lungs) if lungs.any() else None
 
 
 def batches(
@@ -43,9 +50,9 @@ def batches(
     """
 
     def make(offset: int) -> tuple[np.ndarray, list[bool]]:
-        visits = [draw(number + offset) for number in first]
-        examples = np.stack([make_example(visit, design) for visit in visits])
-        return examples, [visit.is_rehearsal for visit in visits]
+        visits = {number + offset: draw(number + offset) for number in first}
+        examples = [make_example(visit, design, n % 2 == 1) for n, visit in visits.items()]
+        return np.stack(examples), [visit.is_rehearsal for visit in visits.values()]
 
     pool = ThreadPoolExecutor(threads)
     try:

@@ -18,6 +18,8 @@ from xelungseg.simulation.proton import proton_image
 from xelungseg.simulation.simulator import Subject, make_subject, scan_subject
 
 Item = TypeVar("Item")
+DARK_LUNGS_IN_TRAINING = 0.1
+"""At their simulated rate, a run sees too few whole dark lungs to learn them."""
 
 
 class Visit(NamedTuple):
@@ -50,7 +52,10 @@ class SimulatedScans:
         held = list(map(shapes.is_held_back, names))
         training, self._held_back = split(loaded, held)
         self._subject = subjects_in_turn(
-            seed, lambda rng: make_subject(training[rng.integers(len(training))], rng)
+            seed,
+            lambda rng: make_subject(
+                training[rng.integers(len(training))], rng, dark_lungs=DARK_LUNGS_IN_TRAINING
+            ),
         )
         self.description = describe(
             "scans simulated on lung shapes", dict(zip(names, held, strict=True)), paths

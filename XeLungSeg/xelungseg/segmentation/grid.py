@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from xelungseg.imaging import separable
-from xelungseg.imaging.volume import Volume
+from xelungseg.imaging.volume import Volume, bounding_box
 
 SURVEY_MM = 8.0
+MOST_SIDEWAYS_MM = 30.0
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,16 @@ class Placement:
     @property
     def centre(self) -> np.ndarray:
         return self.centre_of((slice(None),) * 3)
+
+    def better_centre(self, lungs: np.ndarray) -> np.ndarray | None:
+        """Where to move the grid, if these lungs on it lie far to one side or reach its edge.
+
+        With a lung or a large part of one dark, the signal's centre is not the chest's.
+        """
+        box = bounding_box(lungs)
+        centre = self.centre_of(box)
+        margin = min(min(s.start, n - s.stop) for s, n in zip(box, lungs.shape, strict=True))
+        return centre if margin <= 1 or abs(centre[0] - self.centre[0]) > MOST_SIDEWAYS_MM else None
 
     def centre_of(self, grid_box: tuple[slice, ...]) -> np.ndarray:
         return np.array([a[part].mean() for a, part in zip(self.grid_axes, grid_box, strict=True)])

@@ -62,15 +62,9 @@ def _infer(
         lungs = cavity > 0.5
         if not lungs.any():
             return (slice(0, 1),) * 3, np.zeros((1, 1, 1)), np.zeros((1, 1, 1))
-        found = bounding_box(lungs)
-        # With a lung or a large part of one dark, the signal's centre is not the chest's.
-        margins = [
-            min(part.start, n - part.stop) for part, n in zip(found, lungs.shape, strict=True)
-        ]
-        if min(margins) > 1:
+        if (centre := placement.better_centre(lungs)) is None:
             break
-        centre = placement.centre_of(found)
-    box = placement.scan_box(found)
+    box = placement.scan_box(bounding_box(lungs))
     return box, placement.to_scan(cavity, box), placement.to_scan(side, box)
 
 

@@ -12,6 +12,8 @@ from xelungseg.simulation.fields import log_uniform, sigmoid
 from xelungseg.simulation.shapes import LEFT_UPPER, LOBES, RIGHT_UPPER, SIDE_OF_LOBE
 
 LEAST_VENTILATED_SHARE = 0.22
+DARK_LUNGS = 0.04
+"""The share of people in whom one whole lung takes little or no gas."""
 
 
 class _Lung:
@@ -61,7 +63,9 @@ class _Lung:
         )
 
 
-def ventilate(chest: Chest, severity: float, rng: np.random.Generator) -> np.ndarray:
+def ventilate(
+    chest: Chest, severity: float, rng: np.random.Generator, dark_lungs: float = DARK_LUNGS
+) -> np.ndarray:
     """Gas signal on the chest's grid, about 1 in healthy lung."""
     lung = _Lung(chest, rng)
     gas = np.ones(lung.index.size, np.float32)
@@ -69,7 +73,7 @@ def ventilate(chest: Chest, severity: float, rng: np.random.Generator) -> np.nda
         sicker = gas * defect(lung, severity)
         if np.mean(sicker > 0.3) > LEAST_VENTILATED_SHARE:
             gas = sicker
-    if not chest.resected and rng.random() < 0.04:
+    if not chest.resected and rng.random() < dark_lungs:
         gas[lung.side == rng.choice([LEFT, RIGHT])] *= max(rng.uniform(-0.08, 0.2), 0)
     if rng.random() < 0.65:
         gas = lung.spread(gas, rng.uniform(1.5, 4.5))

@@ -9,7 +9,7 @@ import numpy as np
 from xelungseg.imaging.volume import Volume
 from xelungseg.simulation import multislice, radial, scanner
 from xelungseg.simulation.anatomy import Chest, make_chest
-from xelungseg.simulation.disease import ventilate
+from xelungseg.simulation.disease import DARK_LUNGS, ventilate
 from xelungseg.simulation.export import export
 from xelungseg.simulation.fields import log_uniform
 
@@ -33,12 +33,16 @@ class SimulatedScan:
 
 
 def make_subject(
-    shape: Volume, rng: np.random.Generator, severity: float | None = None, typical: bool = False
+    shape: Volume,
+    rng: np.random.Generator,
+    severity: float | None = None,
+    typical: bool = False,
+    dark_lungs: float = DARK_LUNGS,
 ) -> Subject:
     chest = make_chest(shape, rng, typical)
     if severity is None:
         severity = max(rng.uniform(-0.08, 1), 0) ** 1.4
-    return Subject(chest, chest.volume(ventilate(chest, severity, rng)), severity)
+    return Subject(chest, chest.volume(ventilate(chest, severity, rng, dark_lungs)), severity)
 
 
 def scan_subject(
