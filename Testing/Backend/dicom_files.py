@@ -3,7 +3,10 @@
 import random
 
 import numpy as np
+import SimpleITK as sitk
+from pydicom import dcmread
 from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.encaps import encapsulate, generate_frames
 from pydicom.uid import EnhancedMRImageStorage, ExplicitVRLittleEndian, MRImageStorage, generate_uid
 
 from xelungseg.imaging.volume import LPS_TO_RAS
@@ -92,6 +95,17 @@ def enhanced(*stacks):
         for stack, frame in frames
     ]
     return file
+
+
+def compressed(dataset, compressor, scratch):
+    """Pack a dataset's pixels as an archive does, and return the transfer syntax."""
+    frames, packed = np.frombuffer(dataset.PixelData, "<u2"), []
+    for frame in frames.reshape(-1, dataset.Rows, dataset.Columns):
+        sitk.WriteImage(sitk.GetImageFromArray(frame), scratch, True, compressor=compressor)
+        file = dcmread(scratch)
+        packed += generate_frames(file.PixelData, number_of_frames=1)
+    dataset.PixelData = encapsulate(packed)
+    return file.file_meta.TransferSyntaxUID
 
 
 def save(datasets, folder, syntax=ExplicitVRLittleEndian):

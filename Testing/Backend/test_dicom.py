@@ -3,9 +3,11 @@ import json
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from dicom_files import enhanced, item, save, single_frames
+from dicom_files import compressed, enhanced, item, save, single_frames
 from hypothesis import given, settings
-from pydicom.uid import ImplicitVRLittleEndian, generate_uid
+from pydicom import dcmread
+from pydicom.encaps import encapsulate, generate_frames
+from pydicom.uid import ImplicitVRLittleEndian, RLELossless, generate_uid
 from scipy import io
 from test_geometry import volumes
 
@@ -35,6 +37,34 @@ def test_any_grid_is_read_as_itk_reads_it(tmp_path_factory, volume):
 def test_slopes_that_vary_by_slice(tmp_path, slices, philips):
     frames = single_frames(slices, slopes=(1, 0.25), philips=philips)
     assert_same(files.read(save(frames, tmp_path, ImplicitVRLittleEndian)), slices)
+
+
+@pytest.mark.parametrize("is_enhanced", [False, True])
+@pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000"])
+def test_compressed_frames(tmp_path, slices, compressor, is_enhanced):
+    frames = single_frames(slices, slopes=(1, 0.25))
+    datasets = [enhanced(frames)] if is_enhanced else frames
+    [syntax] = {compressed(each, compressor, tmp_path / "frame.dcm") for each in datasets}
+    assert_same(files.read(save(datasets, tmp_path / "series", syntax)), slices)
+
+
+def test_run_length_frames(tmp_path, slices):
+    for path in save(single_frames(slices), tmp_path).iterdir():
+        file = dcmread(path)
+        file.compress(RLELossless)
+        file.save_as(path)
+    assert_same(files.read(tmp_path), slices)
+
+
+@pytest.mark.parametrize("kept", [0.01, 0.5])
+@pytest.mark.parametrize("compressor", ["JPEG", "JPEG2000"])
+def test_a_compressed_frame_that_is_cut_short(tmp_path, slices, compressor, kept):
+    frames = single_frames(slices)
+    [syntax] = {compressed(each, compressor, tmp_path / "frame.dcm") for each in frames}
+    [whole] = generate_frames(frames[3].PixelData, number_of_frames=1)
+    frames[3].PixelData = encapsulate([whole[: int(kept * len(whole))]])
+    with pytest.raises(XeLungSegError, match="truncated or damaged"):
+        files.read(save(frames, tmp_path / "series", syntax))
 
 
 def test_a_real_world_folder(run, tmp_path, slices, slices_result, sample):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,6 +23,10 @@ PHILIPS_INTERCEPT, PHILIPS_SLOPE = 0x0D, 0x0E
 GAS_MHZ_PER_TESLA = 41
 """129Xe, 3He and 19F resonate below this, and 1H above."""
 NOT_MAGNITUDE = {"P", "R", "I", "PHASE", "REAL", "IMAGINARY", "PHASE MAP"}
+PIXEL_TAGS = (
+    *("Rows", "Columns", "NumberOfFrames", "SamplesPerPixel", "PixelRepresentation"),
+    *("BitsAllocated", "BitsStored", "HighBit", "PixelData"),
+)
 REPEAT_TAGS = (
     "StackID",
     "TemporalPositionIndex",
@@ -71,10 +76,26 @@ def voxels_of(frames: Sequence[Frame]) -> np.ndarray:
     by_file = sorted(enumerate(frames), key=lambda pair: pair[1].path)
     for path, own in groupby(by_file, key=lambda pair: pair[1].path):
         with _reading(path):
-            pixels = pydicom.dcmread(path).pixel_array.reshape(-1, *frames[0].size[::-1])
+            pixels = _stored_values(pydicom.dcmread(path)).reshape(-1, *frames[0].size[::-1])
         for k, frame in own:
             voxels[:, :, k] = pixels[frame.index].T * frame.scale[0] + frame.scale[1]
     return voxels
+
+
+def _stored_values(file: pydicom.Dataset) -> np.ndarray:
+    if not file.file_meta.TransferSyntaxUID.is_compressed:
+        return file.pixel_array
+    from xelungseg.imaging import itk
+
+    # ITK has the decoders. It gets the pixels alone, so that it applies no scale of its own.
+    bare = pydicom.Dataset({file[tag].tag: file[tag] for tag in PIXEL_TAGS if tag in file})
+    bare.PhotometricInterpretation, bare.SOPInstanceUID = "MONOCHROME2", "1.2"
+    bare.SOPClassUID = pydicom.uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage
+    bare.file_meta, bare.preamble = pydicom.dataset.FileMetaDataset(), bytes(128)
+    bare.file_meta.TransferSyntaxUID = file.file_meta.TransferSyntaxUID
+    with tempfile.TemporaryDirectory() as folder:
+        bare.save_as(path := Path(folder, "pixels.dcm"))
+        return itk.dicom_pixels(path)
 
 
 @contextmanager
@@ -87,7 +108,7 @@ def _reading(path: Path) -> Iterator[None]:
     except Exception as error:  # Damage surfaces as errors of struct, NumPy or a decoder.
         raise XeLungSegError(
             f"{path} cannot be read and may be truncated or damaged ({first_line(error)}). "
-            "Export it again, uncompressed."
+            "Export it again."
         ) from error
 
 

@@ -20,6 +20,7 @@ from xelungseg.imaging.scan import Scan, check_size
 from xelungseg.imaging.volume import LPS_TO_RAS, Volume
 
 STAMP_KEY = "XeLungSegStamp"
+DAMAGE = b"Uncompress failed|data not read completely|Corrupt JPEG|Premature end"
 _STANDARD_ERROR = threading.Lock()
 
 
@@ -81,6 +82,11 @@ def read(path: Path) -> Scan:
     )
 
 
+def dicom_pixels(path: Path) -> np.ndarray:
+    with _as_os_error():
+        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+
+
 def write(volume: Volume, path: Path, stamp: str, fields: dict[str, str]) -> None:
     """Always as one file, also under .nhdr and .mhd.
 
@@ -131,8 +137,8 @@ def _as_os_error() -> Iterator[None]:
         try:
             yield
             printed.seek(0)
-            # MetaImage may print one of these and still return an image, full of rubbish.
-            if re.search(b"Uncompress failed|data not read completely", printed.read()):
+            # A decoder may print one of these and still return an image, full of rubbish.
+            if re.search(DAMAGE, printed.read()):
                 raise OSError("its voxel data are incomplete")
         except RuntimeError as error:
             printed.seek(0)
