@@ -12,6 +12,7 @@ from dicom_files import save, single_frames
 
 from xelungseg import XeLungSegError
 from xelungseg.imaging import files, nifti
+from xelungseg.imaging.volume import Volume
 from xelungseg.learning.cases import find_cases
 from xelungseg.study.folder import Study
 
@@ -30,6 +31,20 @@ def edited(sides, count=10):
     voxels = sides.voxels.copy()
     voxels[:count, :10, 0] = 1
     return sides.with_voxels(voxels)
+
+
+def test_a_1h_scan_that_comes_later_or_moves_is_kept(study, case, slices_result, sample):
+    shifted = sample.proton.affine + 5 * np.eye(4, k=3)
+    for proton in (sample.proton, None, Volume(sample.proton.voxels, shifted), sample.proton):
+        study.add(slices_result, "sub-01", proton)
+    first, second = map(files.read, sorted(case.folder.rglob("proton.nii.gz")))
+    assert np.allclose(first.affine, sample.proton.affine) and np.allclose(second.affine, shifted)
+    case.review(slices_result.sides, "A")
+    assert find_cases(study.folder)[0].proton == second.path
+    assert np.array_equal(second.voxels, sample.proton.voxels)
+    for _ in range(2):
+        case.keep_proton(sample.proton, is_on_screen=True)
+    assert len(case.protons()) == 3 and files.read(case.proton).shares_grid_with(sample.proton)
 
 
 def test_every_review_is_kept_and_logged(run, tmp_path, study, case, slices, slices_result):

@@ -23,7 +23,7 @@ LINK, SUBJECT = "XeLungSeg.StudyCase", "XeLungSeg.Subject"
 
 
 def link_of(case: Case | None) -> dict[str, str]:
-    """For a case that the queue opened: its study's `folder`, its `case`, and the mask `saved`."""
+    """For a case that the queue opened: its study's `folder`, its `case`, and `_state` as saved."""
     return json.loads((case and case.mask and case.scan.GetAttribute(LINK)) or "{}")
 
 
@@ -96,17 +96,20 @@ class Review:
 
     def _review(self, rejected: bool, then: Callable[[str], None]) -> None:
         case = self.panel.case
-        link, sides = link_of(case), case.sides()
+        link, sides, state = link_of(case), case.sides(), _state(case)
+        is_moved = case.proton and state["proton"] != link.get("proton")
 
         def done(result: Result) -> str:
             if slicer.mrmlScene.IsNodePresent(case.scan):
-                case.scan.SetAttribute(LINK, json.dumps(link | {"saved": stamp_of(sides.voxels)}))
+                case.scan.SetAttribute(LINK, json.dumps(link | state))
             self.study.take(link["folder"], result | {"case": link["case"]})
             then(link["folder"])
             return _("Saved in {folder}").format(folder=link["folder"])
 
         self.logic.install()
-        arguments = {"folder": link["folder"], "case": link["case"], "reader": self.study.reader}
+        proton = nodes.volume_of(case.proton) if is_moved else None
+        arguments = {key: link[key] for key in ("folder", "case")} | {"proton": proton}
+        arguments["reader"] = self.study.reader
         self.logic.run(_("Saving"), "review", done, [], sides=sides, rejected=rejected, **arguments)
 
     def _save(self) -> None:
@@ -166,8 +169,14 @@ class Review:
         name = f"{result['record']['subject']} {result['case'][:4]}"
         case = self.logic.add_case(name, result["scan"], f"{name} 1H", result.get("proton"))
         case.set_result(result["automatic"], result["uncertain"], result["record"], result["sides"])
-        link = {"folder": folder, "case": result["case"], "saved": stamp_of(case.sides().voxels)}
+        link = {"folder": folder, "case": result["case"], **_state(case)}
         case.scan.SetAttribute(LINK, json.dumps(link))
+
+
+def _state(case: Case) -> dict[str, Any]:
+    """The mask, and which 1H scan lies where."""
+    proton = case.proton and [case.proton.GetID(), nodes.world_affine(case.proton).tolist()]
+    return {"saved": stamp_of(case.sides().voxels), "proton": proton}
 
 
 def _is_saved(case: Case | None) -> bool:

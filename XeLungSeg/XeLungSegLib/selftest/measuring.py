@@ -8,6 +8,7 @@ import numpy as np
 import slicer
 
 from xelungseg.imaging import files
+from xelungseg.imaging.volume import Volume
 from XeLungSegLib import layouts, nodes
 from XeLungSegLib.selftest.base import PanelTest, view
 from XeLungSegLib.selftest.user import answering, naming, no, pause, wait_until
@@ -81,6 +82,10 @@ class Measuring(PanelTest):
         with answering(no):
             user.click(ui.nextButton)
         self.assertSame(self.sides(), corrected)
+        gas = user.case.image()
+        late = Volume(gas.voxels.max() - gas.voxels, gas.affine)
+        ui.protonSelector.setCurrentNode(nodes.add_volume(slicer.mrmlScene, "Late 1H", late))
+        pause()
         user.click(ui.acceptButton)
         self.assertNotEqual(user.case.scan.GetName(), second)
         self.assertIs(ui.scanSelector.currentNode(), user.case.scan)
@@ -95,4 +100,9 @@ class Measuring(PanelTest):
         log = {row["decision"]: row for row in study.audit()}
         self.assertEqual(sorted(log), ["accepted", "edited", "rejected"])
         self.assertEqual(log["edited"]["reader"], "=Reader é")
-        self.assertSame(files.read(study.case(log["edited"]["case"]).mask_file).voxels, corrected)
+        edited, accepted = (
+            study.case(log[decision]["case"]) for decision in ("edited", "accepted")
+        )
+        self.assertSame(files.read(edited.mask_file).voxels, corrected)
+        self.assertSame(files.read(edited.proton).voxels, late.voxels)
+        self.assertFalse((accepted.folder / "protons").exists())

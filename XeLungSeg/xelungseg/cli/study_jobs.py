@@ -41,13 +41,19 @@ def save_case(
     doubt = np.count_nonzero(uncertain.voxels) / np.count_nonzero(automatic.voxels)
     fields = {k: v for k, v in record.items() if k != "format_version"} | {"doubt": doubt}
     study = Study.open(Path(folder), create=True)
-    case = study.store(files.read(scan, name), automatic, uncertain, fields, subject, proton)
+    scan = files.read(scan, name)
+    case = study.store(scan, automatic, uncertain, fields, subject, proton, is_on_screen=True)
     case.review(sides, reader)
     return list_study(folder) | {"case": case.id}
 
 
-def review(folder: str, case: str, sides: Volume, reader: str, rejected: bool) -> Result:
-    Study.open(Path(folder)).case(case).review(sides, reader, rejected)
+def review(
+    folder: str, case: str, sides: Volume, reader: str, rejected: bool, proton: Volume | None = None
+) -> Result:
+    stored = Study.open(Path(folder)).case(case)
+    if proton:
+        stored.keep_proton(proton, is_on_screen=True)
+    stored.review(sides, reader, rejected)
     return list_study(folder)
 
 
@@ -59,10 +65,7 @@ def open_case(folder: str, case: str | None, passed: list[str], create: bool) ->
     if not (case := case or next(waiting, None)):
         return result
     stored = study.case(case)
-    paths = {name: stored.file(name) for name in ("scan", "automatic", "uncertain", "proton")}
-    volumes = {name: files.read(p) for name, p in paths.items() if name != "proton" or p.exists()}
-    return (
-        result
-        | volumes
-        | {"sides": files.read(stored.mask_file), "case": case, "record": stored.record}
-    )
+    paths: dict[str, Path | None] = {"sides": stored.mask_file, "proton": stored.proton}
+    paths |= {name: stored.file(name) for name in ("scan", "automatic", "uncertain")}
+    volumes = {name: files.read(path) for name, path in paths.items() if path}
+    return result | volumes | {"case": case, "record": stored.record}

@@ -92,9 +92,30 @@ class StudyCase:
     def mask_of(self, review: str) -> Path:
         return self.folder / "reviews" / review / f"mask{records.SUFFIX}"
 
+    def protons(self) -> list[Path]:
+        """The oldest first."""
+        folders = [self.folder, *records.within(self.folder / "protons")]
+        return list(filter(Path.exists, (each / f"proton{records.SUFFIX}" for each in folders)))
+
     @property
     def proton(self) -> Path | None:
-        return self.file("proton") if self.file("proton").exists() else None
+        return next(reversed(self.protons()), None)
+
+    def keep_proton(self, proton: Volume, is_on_screen: bool) -> None:
+        """Add a 1H scan that is new to the case, or has been moved. Every earlier one stays.
+
+        Only a reader who sees it can go back to an earlier one: a rerun must not undo an alignment.
+        """
+        for held in map(files.read, self.protons()[-1 if is_on_screen else 0 :]):
+            if held.shares_grid_with(proton) and np.allclose(held.voxels, proton.voxels):
+                return
+        while not records.create(self._next("protons"), {"time": _now()}, {"proton": proton}):
+            pass
+
+    def _next(self, kind: str) -> Path:
+        """Another reader may take this number first."""
+        taken = (int(path.name) for path in records.within(self.folder / kind))
+        return self.folder / kind / f"{1 + max(taken, default=0):04}"
 
     def review(self, sides: Volume, reader: str, rejected: bool = False) -> None:
         """Add a review. Every earlier one stays."""
@@ -107,11 +128,8 @@ class StudyCase:
         if not rejected:
             _check_labels(sides)
         is_same = np.array_equal(sides.voxels, automatic.voxels)
-        while True:  # Another reader may take the next number first.
-            number = 1 + max(
-                (int(p.name) for p in records.within(self.folder / "reviews")), default=0
-            )
-            before = files.read(self.mask_file)
+        while True:
+            folder, before = self._next("reviews"), files.read(self.mask_file)
             fields = {
                 "decision": REJECTED if rejected else ACCEPTED if is_same else EDITED,
                 "reader": reader or default_reader(),
@@ -127,7 +145,7 @@ class StudyCase:
                 fields[f"vdp_percent_{moment}"] = (
                     vdp_percent(scan, mask.voxels) if has_gas else None
                 )
-            if records.create(self.folder / "reviews" / f"{number:04}", fields, {"mask": sides}):
+            if records.create(folder, fields, {"mask": sides}):
                 return
 
 
@@ -189,7 +207,7 @@ class Study:
         return self.case(hashlib.sha256(voxels.data).hexdigest()[:12])
 
     def add(self, result: Segmentation, subject: str, proton: Volume | None = None) -> StudyCase:
-        """Add a scan with its automatic mask, unreviewed. A scan that is there already stays."""
+        """Add a scan with its automatic mask, unreviewed. One that is there gains only its 1H."""
         doubt = result.uncertainty.voxels.sum() / np.count_nonzero(result.sides.voxels)
         fields = {"doubt": float(doubt), **result.summary()}
         return self.store(result.scan, result.sides, result.uncertain, fields, subject, proton)
@@ -202,6 +220,7 @@ class Study:
         fields: dict[str, Any],
         subject: str,
         proton: Volume | None,
+        is_on_screen: bool = False,
     ) -> StudyCase:
         """As `add`, for a result that is in parts."""
         check_placed(scan)
@@ -210,7 +229,7 @@ class Study:
                 "The subject ID is empty. Give one that is not the patient's name."
             )
         case = self.find(scan)
-        if not case.folder.exists():
+        if is_new := not case.folder.exists():
             self.is_held_back(subject)
             fields = {"subject": subject, "time": _now(), **fields}
             volumes = {"scan": scan, "automatic": automatic, "uncertain": uncertain}
@@ -220,6 +239,8 @@ class Study:
                 f"{scan.name} is in the study already, as subject {case.record['subject']}. "
                 "Use that ID."
             )
+        if proton and not is_new:
+            case.keep_proton(proton, is_on_screen)
         return case
 
     def models(self) -> list[Path]:
