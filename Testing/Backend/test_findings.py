@@ -38,6 +38,12 @@ def test_low_snr(codes, healthy, sample):
     assert noise.snr(sample.true_mask.voxels, inside) is None
 
 
+@pytest.mark.parametrize(("every", "is_thick"), [(5, False), (7, True)])
+def test_thick_slices(codes, healthy, every, is_thick):
+    stack = Volume(healthy.voxels[:, ::every], healthy.affine @ np.diag([1, every, 1, 1]))
+    assert ("thick-slices" in codes(noisy(stack))) == is_thick
+
+
 def test_a_missing_lung_and_a_wrong_size(codes, healthy):
     assert "unequal-lungs" in codes(noisy(healthy).crop([slice(66, 128), *[slice(0, 128)] * 2]))
     small = Volume(noisy(healthy).voxels, np.diag([0.4, 0.4, 0.4, 1]) @ healthy.affine)

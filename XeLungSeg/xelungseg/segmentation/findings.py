@@ -18,6 +18,7 @@ LEAST_SHARES = {LEFT: 0.35, RIGHT: 0.4}
 """Of both lungs. The left usually has about 0.46."""
 MOST_STRAY_SHARE = 0.03
 MOST_CUT_SECTION = 0.6
+THICKEST_MM = 18.5
 THIN_AND_THICK_MM, MOST_UNLIT_SHARES = (4, 12), (0.05, 0.1)
 """The end slices of a thick stack are dim even in health."""
 
@@ -41,6 +42,12 @@ def of_geometry(scan: Scan, has_sides: bool) -> Iterator[Finding]:
             "orientation-inferred" if has_sides else "no-sides",
             "The header gives no true orientation. By the anatomy, the axes run towards "
             f"{geometry.axes_of(scan.affine)}.{lacking} Confirm or correct that with --axes.",
+        )
+    if scan.knows_spacing and (step := scan.spacing.max()) > THICKEST_MM:
+        yield Finding(
+            "thick-slices",
+            f"The slices are {step:.0f} mm apart, so many voxels are only partly lung. Check the "
+            "first and last slices, and expect a less exact volume.",
         )
     if scan.looks_mirrored:
         message = (
