@@ -178,6 +178,18 @@ def test_an_example_is_what_inference_sees(sample, sample_result):
     assert not make_example(Visit(sample.xenon, sample.true_mask), design)[3:].any()
 
 
+def test_a_second_pass_centres_the_chest_when_one_lung_is_dark(sample, sample_result):
+    sides, design = sample_result.sides, Design()
+    one_lung = Visit(sample.xenon.with_voxels(sample.xenon.voxels * (sides.voxels == 1)), sides)
+    offsets = []
+    for second_pass in (False, True):
+        columns = np.flatnonzero(make_example(one_lung, design, second_pass)[1].any(axis=(1, 2)))
+        offsets.append(abs(columns[0] + columns[-1] - 95) / 2)
+    assert offsets[0] > 10 and offsets[1] < 4
+    whole = Visit(sample.xenon, sides)
+    assert np.array_equal(make_example(whole, design, True), make_example(whole, design))
+
+
 def test_the_learning_rate_warms_up_then_falls_to_zero():
     bundled = recipe.PRESETS["bundled"]
     rates = [bundled.rate_at(progress) / bundled.learning_rate for progress in (0, 0.02, 0.5, 1)]

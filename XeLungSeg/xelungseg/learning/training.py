@@ -74,7 +74,7 @@ def train(
         with _alone_in(folder) if team.leads else nullcontext():
             _check_folder(folder, resume)  # Preparing the data gave another run time to get there.
             if resume:  # Or to move on.
-                run = checkpoint.read_run(folder / CHECKPOINT)
+                run = replace(checkpoint.read_run(folder / CHECKPOINT), settings=run.settings)
             Trainer(run, network, source, folder, team).train(report)
         return run if team.leads else None
 
