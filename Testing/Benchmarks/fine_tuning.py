@@ -69,7 +69,7 @@ def main(options, scratch):
     parent, before, after = Segmenter(options.model, "cpu"), [], []
     for left_out, model in zip(folds, tuned, strict=True):
         own = [case for case in cases if case.subject in left_out]
-        old, new, _ = evaluate(own, [("old", parent.predict), ("new", model.predict)])
+        old, new = evaluate(own, [("old", parent.predict), ("new", model.predict)])
         before += old["scans"]
         after += new["scans"]
     for name, scans in (("Before", before), ("After", after)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,8 @@ class Measurement:
     measures: Measures
     findings: list[Finding]
     mask_origin: str
+    bundled_sides: Volume | None = None
+    """The bundled model's own mask, if that was needed to split this one."""
 
     @property
     def volume_l(self) -> float | None:
@@ -57,10 +59,11 @@ class Measurement:
 
         A mask's file does not say what made it, so the report says how near it is to `model`'s.
         """
-        from xelungseg.segmentation.segmenter import Segmenter
+        from xelungseg.segmentation.segmenter import Segmenter, bundled
 
-        segmenter = Segmenter(model)
-        overlap = dice(segmenter.predict(self.scan).voxels, self.sides.voxels)
+        segmenter = bundled() if model == "bundled" else Segmenter(model)
+        own = (model == "bundled" and self.bundled_sides) or segmenter.predict(self.scan)
+        overlap = dice(own.voxels, self.sides.voxels)
         likeness = (
             "made this very mask" if overlap == 1 else f"has Dice {overlap:.3f} with this mask"
         )
@@ -85,15 +88,26 @@ def measure(
     axes: str | None = None,
     series: str | None = None,
 ) -> Measurement:
-    """Measure a scan within a mask. Each is a path or a SimpleITK image."""
+    """Measure a scan within a mask. Each is a path or a SimpleITK image.
+
+    A mask without sides takes them from the bundled model, if that finds lungs in it.
+    """
     chosen = recipes.find(recipe)
     scan = files.read(scan, spacing=spacing, axes=axes, series=series)
     check_scan(scan)
     lungs = read_mask(mask, doubted(scan))
     origin = str(mask) if isinstance(mask, str | os.PathLike) else "given as an image"
     scan, has_sides = placed(scan)
-    sides, has_sides = split(scan, scan.with_voxels(lungs.voxels), has_sides)
-    return measured(scan, sides, has_sides, chosen, origin)
+    sides, found = scan.with_voxels(lungs.voxels), None
+    if sides.voxels.max() != RIGHT:
+        from xelungseg.segmentation.segmenter import bundled
+
+        found = bundled().predict(scan)
+        if (found.voxels[sides.voxels > 0] > 0).mean() < 0.5:
+            has_sides = False
+        else:
+            sides = with_sides(sides, found)
+    return replace(measured(scan, sides, has_sides, chosen, origin), bundled_sides=found)
 
 
 def measured(
@@ -105,18 +119,6 @@ def measured(
         *findings.of_mask(scan, sides, has_sides, Survey.of(scan, sides)),
     ]
     return Measurement(scan, sides, measures, found, origin)
-
-
-def split(scan: Scan, mask: Volume, has_sides: bool = True) -> tuple[Volume, bool]:
-    """A mask without sides takes them from the bundled model, if that finds lungs in it."""
-    if mask.voxels.max() == RIGHT:
-        return mask, has_sides
-    from xelungseg.segmentation.segmenter import bundled
-
-    found = bundled().predict(scan)
-    if (found.voxels[mask.voxels > 0] > 0).mean() < 0.5:
-        return mask, False
-    return with_sides(mask, found), has_sides
 
 
 def proton_for(scan: Scan, given: files.Source | None) -> Volume | None:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from xelungseg.cli.table import number
 from xelungseg.errors import XeLungSegError
 from xelungseg.learning.cases import find_cases
-from xelungseg.learning.evaluation import evaluate
+from xelungseg.learning.evaluation import BASELINE, evaluate
 from xelungseg.learning.intervals import verdict
 from xelungseg.segmentation.segmenter import Segmenter
 from xelungseg.ventilation import recipes
@@ -38,7 +38,8 @@ def run(options: Namespace) -> int:
         )
     segmenters = [Segmenter(model, options.device) for model in options.model or ["bundled"]]
     progress = tqdm(cases, unit="scan", disable=None, leave=False)
-    results = evaluate(progress, [(each.model.name, each.predict) for each in segmenters])
+    models = [(each.model.name, each.predict) for each in segmenters]
+    results = evaluate(progress, [*models, BASELINE])
     if segmenters[0].fallback:
         print(f"Note: {segmenters[0].fallback.message}", file=sys.stderr)
     is_pair = options.held_back and len(segmenters) == 2

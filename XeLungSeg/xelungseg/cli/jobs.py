@@ -45,6 +45,13 @@ def _loaded(model: str, device: str, weights: str) -> Segmenter:
     return Segmenter(model, device)
 
 
+def warm_up() -> None:
+    """Load the bundled model, unless a model is loaded."""
+    if not _loaded.cache_info().currsize:
+        with suppress(XeLungSegError, ImportError):  # The first job that needs it will say why.
+            segmenter("bundled", "cpu")
+
+
 def sample() -> Result:
     from xelungseg.simulation.sample import make_sample
 

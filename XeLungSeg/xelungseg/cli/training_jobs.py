@@ -56,7 +56,7 @@ def judge(folder: str, old: str, new: str) -> Result:
     cases = [case for case in find_cases(Path(folder)) if case.is_held_back]
     if not cases:
         return {"summaries": [], "verdict": verdict([], [])}
-    before, after, _ = evaluate(cases, [(each.model.name, each.predict) for each in segmenters])
+    before, after = evaluate(cases, [(each.model.name, each.predict) for each in segmenters])
     return {
         "summaries": [before["summary"], after["summary"]],
         "verdict": verdict(before["scans"], after["scans"]),

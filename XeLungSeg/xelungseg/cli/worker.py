@@ -16,7 +16,6 @@ import shutil
 import sys
 import threading
 import traceback
-from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -39,9 +38,9 @@ def main(folder: Path) -> None:
 
     from xelungseg.cli import jobs
 
-    with suppress(XeLungSegError, ImportError):  # The first job that needs it will say why.
-        jobs.segmenter("bundled", "cpu")
     while True:
+        if waiting.empty():
+            jobs.warm_up()
         request = json.loads(waiting.get())
         if request.get("progress"):
             request["arguments"]["tell"] = lambda progress: say({"progress": progress})

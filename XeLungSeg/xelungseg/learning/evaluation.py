@@ -13,19 +13,19 @@ from xelungseg.imaging.volume import Volume
 from xelungseg.learning.cases import Case
 from xelungseg.learning.metrics import score
 
-BASELINE = "otsu-threshold"
-
 
 def otsu_mask(scan: Volume) -> Volume:
     image = itk.to_image(scan.with_voxels(scan.voxels.astype(np.float32)))
     return itk.to_volume(sitk.OtsuThreshold(image, 0, 1, 256))
 
 
+BASELINE = ("otsu-threshold", otsu_mask)
+
+
 def evaluate(
     cases: Iterable[Case], methods: list[tuple[str, Callable[[Volume], Volume]]]
 ) -> list[dict[str, Any]]:
-    """For each named method and then the baseline: its scores on every scan, and their summary."""
-    methods = [*methods, (BASELINE, otsu_mask)]
+    """For each named method: its scores on every scan, and their summary."""
     rows: list[list[dict[str, Any]]] = [[] for _ in methods]
     for case in cases:
         scan, reference = case.read()

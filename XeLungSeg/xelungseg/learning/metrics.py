@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import ndimage
+from scipy import ndimage, spatial
 
 from xelungseg.imaging.volume import Volume, bounding_box, dice
 from xelungseg.ventilation.measures import vdp_percent
@@ -29,9 +29,9 @@ def score(scan: Volume, mask: np.ndarray, reference: np.ndarray) -> dict[str, fl
 def surface_distance(a: np.ndarray, b: np.ndarray, spacing: np.ndarray) -> float:
     """The mean, over both masks' surface voxels, of the distance to the other's surface."""
     box = bounding_box(a | b)
-    surfaces = [mask[box] & ~ndimage.binary_erosion(mask[box]) for mask in (a, b)]
+    points = [np.argwhere(m[box] & ~ndimage.binary_erosion(m[box])) * spacing for m in (a, b)]
     distances = [
-        ndimage.distance_transform_edt(~other, sampling=spacing)[own]
-        for own, other in (surfaces, surfaces[::-1])
+        spatial.KDTree(other, balanced_tree=False).query(own, workers=-1)[0]
+        for own, other in (points, points[::-1])
     ]
     return float(np.concatenate(distances).mean())
