@@ -62,6 +62,11 @@ def test_imports_point_one_way():
             assert LAYERS[rest[0]] < LAYERS[own], f"{path} imports {rest[0]}"
 
 
+def test_the_command_gives_the_changelogs_latest_version():
+    printed = subprocess.check_output([sys.executable, "-m", "xelungseg", "--version"], text=True)
+    assert (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").split("## ")[1].startswith(printed)
+
+
 def test_one_module_imports_onnx_runtime():
     assert {path.name for path, name in imports() if name[0] == "onnxruntime"} == {
         "onnx_runtime.py"

@@ -16,5 +16,5 @@ def run(options: Namespace) -> int:
     if not rows:
         raise XeLungSegError(f"{options.study} has no reviews yet. Review its cases in Slicer.")
     write_csv(options.output, list(rows[0]), rows)
-    print(f"{options.output}: {len(rows)} reviews")
+    print(f"{options.output}: {len(rows)} review{'s' * (len(rows) > 1)}")
     return 0

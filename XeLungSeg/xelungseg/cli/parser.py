@@ -7,6 +7,7 @@ import math
 from pathlib import Path
 from typing import NoReturn
 
+from xelungseg import __version__
 from xelungseg.learning.recipe import PRESETS
 from xelungseg.ventilation import recipes
 
@@ -40,6 +41,7 @@ def make_parser() -> argparse.ArgumentParser:
         description="Find the thoracic cavity in hyperpolarized 129Xe ventilation MRI. "
         "Research software, not a medical device.",
     )
+    parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:

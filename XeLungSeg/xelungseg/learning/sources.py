@@ -96,7 +96,9 @@ def split(items: list[Item], is_held_back: list[bool]) -> tuple[list[Item], list
         for held in (False, True)
     )
     if not training:
-        raise XeLungSegError("Every subject is held back for validation. Add more subjects.")
+        raise XeLungSegError(
+            "Every subject is held back for validation. Add more subjects, or review their cases."
+        )
     return training, held_back
 
 
