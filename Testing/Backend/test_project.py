@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -65,6 +66,19 @@ def test_imports_point_one_way():
 def test_the_command_gives_the_changelogs_latest_version():
     printed = subprocess.check_output([sys.executable, "-m", "xelungseg", "--version"], text=True)
     assert (ROOT / "CHANGELOG.md").read_text(encoding="utf-8").split("## ")[1].startswith(printed)
+
+
+def test_the_manuals_links_lead_somewhere():
+    def anchors(page):
+        headings = re.findall(r"(?m)^#+ (.*)", page.read_text(encoding="utf-8"))
+        return [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(
+            r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        ):
+            target = page.parent / name if name else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page, anchor)
 
 
 def test_one_module_imports_onnx_runtime():
