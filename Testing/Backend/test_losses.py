@@ -11,7 +11,7 @@ from xelungseg.learning.losses import (
     paper_loss,
     side_loss,
 )
-from xelungseg.learning.optimiser import Muon
+from xelungseg.learning.optimiser import Optimiser
 
 
 def row(*values):
@@ -68,9 +68,21 @@ def test_muon_steps_downhill_equally_in_every_direction():
     torch.manual_seed(0)
     kernel = torch.nn.Parameter(torch.zeros(8, 4, 3, 3, 3))
     kernel.grad = torch.randn_like(kernel) * torch.logspace(0, -1.5, 8).reshape(8, 1, 1, 1, 1)
-    optimiser = Muon([kernel], weight_decay=0)
-    optimiser.param_groups[0]["lr"] = 1 / (0.2 * 108**0.5)
-    optimiser.step()
+    Optimiser([kernel], weight_decay=0).step(1 / (0.2 * 108**0.5))
     lengths = torch.linalg.svdvals(kernel.detach().flatten(1))
     assert 0.6 < lengths.min() <= lengths.max() < 1.25
     assert ((kernel * kernel.grad).flatten(1).sum(1) < 0).all()
+
+
+def test_outer_layers_follow_pytorchs_adamw_and_keep_its_state():
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(8, 1, 3, 3, 3)) for _ in range(2))
+    optimiser = Optimiser([ours], weight_decay=0.03)
+    reference = torch.optim.AdamW([theirs], lr=0.01, betas=(0.9, 0.99), weight_decay=0)
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn_like(ours)
+        optimiser.step(0.01)
+        reference.step()
+    assert torch.equal(ours, theirs)
+    stored = {f"1/0/{name}": value for name, value in reference.state[theirs].items()}
+    torch.testing.assert_close(optimiser.state(), stored, rtol=0, atol=0)

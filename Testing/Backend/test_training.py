@@ -103,8 +103,9 @@ def test_only_one_process_trains_in_a_folder(site, tmp_path):
         train(site, tmp_path / "model", steps=2, report=resume_meanwhile)
 
 
+@pytest.mark.parametrize("pins_reviews", [True, False])
 def test_a_study_run_resumes_on_the_cases_it_began_with(
-    tmp_path, save_every_step, segmenter, slices, slices_result
+    tmp_path, save_every_step, segmenter, slices, slices_result, pins_reviews
 ):
     study = Study.open(tmp_path / "study", create=True)
     case, sides = study.add(slices_result, "a"), slices_result.sides
@@ -113,6 +114,14 @@ def test_a_study_run_resumes_on_the_cases_it_began_with(
     train(study.folder, tmp_path / "whole", **settings)
     with pytest.raises(KeyboardInterrupt):
         train(study.folder, tmp_path / "broken", **settings, report=interrupt_at(1))
+    if not pins_reviews:  # As a run of format 1, which takes them when it first resumes.
+        path = tmp_path / "broken" / CHECKPOINT
+        run = checkpoint.read_run(path)
+        del run.settings["reviews"]
+        tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}
+        save_file(tensors, path, {"format_version": "2", "run": json.dumps(vars(run))})
+        with pytest.raises(KeyboardInterrupt):
+            train(study.folder, tmp_path / "broken", resume=True, report=interrupt_at(2))
     case.review(sides.with_voxels(ndimage.grey_dilation(sides.voxels, 3)), "B")
     study.add(segmenter(slices.with_voxels(slices.voxels // 2)), "b").review(sides, "B")
     train(study.folder, tmp_path / "broken", resume=True)

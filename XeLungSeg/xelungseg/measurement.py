@@ -61,9 +61,10 @@ class Measurement:
         """
         from xelungseg.segmentation.segmenter import Segmenter, bundled
 
-        segmenter = bundled() if model == "bundled" else Segmenter(model)
-        own = (model == "bundled" and self.bundled_sides) or segmenter.predict(self.scan)
-        overlap = dice(own.voxels, self.sides.voxels)
+        segmenter, known = (
+            (bundled(), self.bundled_sides) if model == "bundled" else (Segmenter(model), None)
+        )
+        overlap = dice((known or segmenter.predict(self.scan)).voxels, self.sides.voxels)
         likeness = (
             "made this very mask" if overlap == 1 else f"has Dice {overlap:.3f} with this mask"
         )

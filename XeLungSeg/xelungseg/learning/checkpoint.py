@@ -13,6 +13,7 @@ from safetensors.torch import save
 
 from xelungseg.errors import XeLungSegError, first_line
 from xelungseg.imaging import atomic
+from xelungseg.learning.optimiser import Optimiser
 
 FORMAT_VERSION = 2
 
@@ -39,14 +40,9 @@ def tensors_of(network: torch.nn.Module) -> dict[str, torch.Tensor]:
     return {name: tensor.cpu().contiguous() for name, tensor in network.state_dict().items()}
 
 
-def write(
-    path: Path, run: Run, network: torch.nn.Module, optimisers: list[torch.optim.Optimizer]
-) -> None:
-    tensors = tensors_of(network)
-    for number, optimiser in enumerate(optimisers):
-        for parameter, state in optimiser.state_dict()["state"].items():
-            for name, tensor in state.items():
-                tensors[f"{number}/{parameter}/{name}"] = tensor.cpu().contiguous()
+def write(path: Path, run: Run, network: torch.nn.Module, optimiser: Optimiser) -> None:
+    state = {name: tensor.cpu().contiguous() for name, tensor in optimiser.state().items()}
+    tensors = tensors_of(network) | state
     metadata = {"format_version": str(FORMAT_VERSION), "run": json.dumps(asdict(run))}
     with atomic.staged(path) as temporary:
         temporary.write_bytes(save(tensors, metadata))
@@ -65,15 +61,12 @@ def read_run(path: Path) -> Run:
         ) from error
 
 
-def restore(path: Path, network: torch.nn.Module, optimisers: list[torch.optim.Optimizer]) -> None:
+def restore(path: Path, network: torch.nn.Module, optimiser: Optimiser) -> None:
     with safe_open(path, "pt") as stored:
         tensors = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         prefix = "segmenter." if stored.metadata()["format_version"] == "1" else ""
     network.load_state_dict({prefix + k: tensor for k, tensor in tensors.items() if "/" not in k})
-    states = [optimiser.state_dict() for optimiser in optimisers]
-    for key, tensor in tensors.items():
-        if "/" in key:
-            number, parameter, name = key.split("/")
-            states[int(number)]["state"].setdefault(int(parameter), {})[name] = tensor.clone()
-    for optimiser, state in zip(optimisers, states, strict=True):
-        optimiser.load_state_dict(state)
+    state = optimiser.state()
+    for name, tensor in tensors.items():
+        if "/" in name:
+            state[name].copy_(tensor)

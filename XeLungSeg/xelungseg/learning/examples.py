@@ -24,9 +24,11 @@ def make_example(visit: Visit, design: Design, second_pass: bool = False) -> np.
     gas signal to 1 at none. A `second_pass` moves the grid wherever inference would.
     """
     image, placement = prepare(visit.scan, design.grid, design.normalisation)
-    if second_pass and (centre := _better_centre(visit, placement)) is not None:
+    left, right = _sides_on(placement, visit)
+    lungs = left + right > 0.5
+    if second_pass and lungs.any() and (centre := placement.better_centre(lungs)) is not None:
         image, placement = prepare(visit.scan, design.grid, design.normalisation, centre)
-    left, right = (placement.to_grid(visit.mask.voxels == side) for side in (LEFT, RIGHT))
+        left, right = _sides_on(placement, visit)
     cavity = left + right
     signal = design.normalisation.signal(image)
     mean = float((signal * cavity).sum() / (cavity.sum() + 1)) + 1e-6
@@ -36,9 +38,8 @@ def make_example(visit: Visit, design: Design, second_pass: bool = False) -> np.
     return np.stack([image, cavity, darkness, left * right.any(), right])
 
 
-def _better_centre(visit: Visit, placement: Placement) -> np.ndarray | None:
-    lungs = placement.to_grid(visit.mask.voxels > 0) > 0.5
-    return placement.better_centre(lungs) if lungs.any() else None
+def _sides_on(placement: Placement, visit: Visit) -> list[np.ndarray]:
+    return [placement.to_grid(visit.mask.voxels == side) for side in (LEFT, RIGHT)]
 
 
 def batches(

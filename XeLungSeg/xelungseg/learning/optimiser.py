@@ -6,40 +6,74 @@ PyTorch's own Muon takes only matrices, and is missing from the oldest release t
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterable
 
 import torch
+from torch import Tensor
+from torch.optim.adamw import adamw
 
 
-class Muon(torch.optim.Optimizer):
-    def __init__(self, kernels: list[torch.nn.Parameter], weight_decay: float) -> None:
-        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
+class Optimiser:
+    """Not a `torch.optim.Optimizer`: making one imports PyTorch's compiler, which takes seconds."""
+
+    def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
+        self._weight_decay = weight_decay
+        self._kernels: list[Tensor] = []
+        self._rest: list[Tensor] = []
+        for (
+            each
+        ) in parameters:  # An outer layer has the image's or the logits' one or two channels.
+            (self._kernels if each.ndim > 1 and min(each.shape[:2]) > 2 else self._rest).append(
+                each
+            )
+        self._momenta, self._means, self._squares = (
+            [torch.zeros_like(each) for each in group]
+            for group in (self._kernels, self._rest, self._rest)
+        )
+        self._steps = [torch.zeros(()) for _ in self._rest]
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, under their names in a checkpoint."""
+        kinds = {
+            "0/{}/momentum": self._momenta,
+            "1/{}/exp_avg": self._means,
+            "1/{}/exp_avg_sq": self._squares,
+            "1/{}/step": self._steps,
+        }
+        return {name.format(n): each for name, kind in kinds.items() for n, each in enumerate(kind)}
 
     @torch.no_grad()
-    def step(self, closure: Any = None) -> Any:
-        for group in self.param_groups:
-            for kernel in group["params"]:
-                momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
-                momentum.lerp_(kernel.grad, 0.05)
-                matrix = kernel.grad.lerp(momentum, 0.95).flatten(1)
-                # Scaled so that an update is as large as AdamW's at the same rate.
-                update = _orthogonalised(matrix) * 0.2 * max(matrix.shape) ** 0.5
-                kernel.mul_(1 - group["lr"] * group["weight_decay"])
-                kernel.sub_(update.reshape(kernel.shape), alpha=group["lr"])
+    def step(self, rate: float) -> None:
+        for kernel, momentum in zip(self._kernels, self._momenta, strict=True):
+            momentum.lerp_(_gradient(kernel), 0.05)
+            matrix = _gradient(kernel).lerp(momentum, 0.95).flatten(1)
+            # Scaled so that an update is as large as AdamW's at the same rate.
+            update = _orthogonalised(matrix) * 0.2 * max(matrix.shape) ** 0.5
+            kernel.mul_(1 - rate * self._weight_decay)
+            kernel.sub_(update.reshape(kernel.shape), alpha=rate)
+        adamw(
+            self._rest,
+            list(map(_gradient, self._rest)),
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            lr=rate,
+            beta1=0.9,
+            beta2=0.99,
+            eps=1e-8,
+            weight_decay=0,
+            amsgrad=False,
+            maximize=False,
+        )
 
 
-def make_optimisers(
-    parameters: list[torch.nn.Parameter], weight_decay: float
-) -> list[torch.optim.Optimizer]:
-    """An outer layer is known by the one or two channels of the image or logits at its end."""
-    kernels: list[torch.nn.Parameter] = []
-    rest: list[torch.nn.Parameter] = []
-    for each in parameters:
-        (kernels if each.ndim > 1 and min(each.shape[:2]) > 2 else rest).append(each)
-    return [Muon(kernels, weight_decay), torch.optim.AdamW(rest, betas=(0.9, 0.99), weight_decay=0)]
+def _gradient(parameter: Tensor) -> Tensor:
+    assert parameter.grad is not None
+    return parameter.grad
 
 
-def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+def _orthogonalised(matrix: Tensor) -> Tensor:
     """Push every singular value towards 1 by five Newton-Schulz steps."""
     if len(matrix) > matrix.shape[1]:
         return _orthogonalised(matrix.T).T

@@ -17,7 +17,7 @@ from xelungseg.learning import checkpoint, validation
 from xelungseg.learning.checkpoint import Run
 from xelungseg.learning.examples import batches, random_crop
 from xelungseg.learning.graph import export_model
-from xelungseg.learning.optimiser import make_optimisers
+from xelungseg.learning.optimiser import Optimiser
 from xelungseg.learning.recipe import Recipe
 from xelungseg.learning.sources import Source
 from xelungseg.learning.stages import STAGES, Batch, Networks, Stage
@@ -46,7 +46,7 @@ class Trainer:
         self.checkpoint = folder / CHECKPOINT
         self._begin_stage()
         if self.checkpoint.exists():
-            checkpoint.restore(self.checkpoint, self.nets, self.optimisers)
+            checkpoint.restore(self.checkpoint, self.nets, self.optimiser)
 
     @property
     def stage(self) -> Stage:
@@ -83,8 +83,8 @@ class Trainer:
     def _begin_stage(self) -> None:
         self.nets.requires_grad_(False)
         self._trained = torch.nn.ModuleList(map(self.nets.get_submodule, self.stage.trains))
-        parameters = list(self._trained.requires_grad_(True).parameters())
-        self.optimisers = make_optimisers(parameters, self.recipe.weight_decay)
+        parameters = self._trained.requires_grad_(True).parameters()
+        self.optimiser = Optimiser(parameters, self.recipe.weight_decay)
 
     def _train_stage(self, report: Report) -> None:
         run, team, size = self.run, self.team, self.recipe.batch
@@ -134,10 +134,7 @@ class Trainer:
         gradients = [p.grad for p in self._trained.parameters() if p.grad is not None]
         self.team.average(gradients + [b for b in self._trained.buffers() if b.is_floating_point()])
         torch.nn.utils.clip_grad_norm_(self._trained.parameters(), 1.0)
-        for optimiser in self.optimisers:
-            for group in optimiser.param_groups:
-                group["lr"] = recipe.rate_at(progress)
-            optimiser.step()
+        self.optimiser.step(recipe.rate_at(progress))
         return loss.item()
 
     def _record(self, loss: float, before: float) -> None:
@@ -165,7 +162,7 @@ class Trainer:
     def _save(self) -> None:
         start = time.monotonic()
         if self.team.leads:
-            checkpoint.write(self.checkpoint, self.run, self.nets, self.optimisers)
+            checkpoint.write(self.checkpoint, self.run, self.nets, self.optimiser)
         wait = max(CHECKPOINT_SECONDS, (time.monotonic() - start) / CHECKPOINT_SHARE)
         self._next_save = self.run.seconds + wait
 
