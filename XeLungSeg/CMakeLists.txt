@@ -66,6 +66,7 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/imaging/itk.py
   xelungseg/imaging/masks.py
   xelungseg/imaging/matlab.py
+  xelungseg/imaging/memory.py
   xelungseg/imaging/nifti.py
   xelungseg/imaging/noise.py
   xelungseg/imaging/profiles.py

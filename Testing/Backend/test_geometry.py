@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from xelungseg.imaging import files, itk, separable
+from xelungseg.imaging.memory import contiguous
 from xelungseg.imaging.volume import Volume, bounding_box
 
 
@@ -38,6 +39,13 @@ def test_reordering_moves_nothing_and_can_be_undone(volume, order, flipped):
     reordered = volume.reorder(order, flipped)
     assert np.allclose(positions(reordered), positions(volume))
     assert np.array_equal(reordered.in_order_of(volume.affine).voxels, volume.voxels)
+
+
+@given(volumes(), st.sampled_from([None, np.float32]))
+def test_a_contiguous_copy_is_numpys(volume, dtype):
+    found, expected = contiguous(volume.voxels, dtype), np.ascontiguousarray(volume.voxels, dtype)
+    assert found.flags.c_contiguous
+    np.testing.assert_array_equal(found, expected, strict=True)
 
 
 @given(volumes())

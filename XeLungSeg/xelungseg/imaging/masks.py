@@ -68,7 +68,7 @@ def with_sides(mask: Volume, sides: Volume) -> Volume:
     if mask.voxels.max() == RIGHT:
         return mask
     box = bounding_box(mask.voxels + sides.voxels)
-    known, voxels = sides.voxels[box], np.zeros(mask.voxels.shape, np.uint8)
+    known, voxels = sides.voxels[box], np.zeros_like(mask.voxels, np.uint8)
     nearest = ndimage.distance_transform_edt(
         known == 0, sides.spacing, return_distances=False, return_indices=True
     )
@@ -77,7 +77,8 @@ def with_sides(mask: Volume, sides: Volume) -> Volume:
 
 
 def _labels(name: str, voxels: np.ndarray) -> np.ndarray:
-    values = np.unique(voxels[voxels != 0])
+    flat = voxels.ravel("K")
+    values = np.unique(flat[flat != 0])
     if values.tolist() == [LEFT, RIGHT]:
         return voxels.astype(np.uint8)
     if len(values) <= 1:

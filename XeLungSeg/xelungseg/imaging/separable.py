@@ -6,10 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from xelungseg.imaging.memory import contiguous
+
 
 def apply(voxels: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
     """Multiply each axis of a 3D array by its (new size, old size) matrix, in float32."""
-    result = np.ascontiguousarray(voxels, dtype=np.float32)
+    result = contiguous(voxels, np.float32)
     for axis in sorted(range(3), key=lambda a: matrices[a].shape[0] / matrices[a].shape[1]):
         matrix = matrices[axis].astype(np.float32)
         matrix[np.abs(matrix) < 1e-7] = 0  # Gaussian tails would make slow, denormal products.

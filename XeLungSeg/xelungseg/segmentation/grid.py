@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from xelungseg.imaging import separable
+from xelungseg.imaging.memory import contiguous
 from xelungseg.imaging.volume import Volume, bounding_box
 
 SURVEY_MM = 8.0
@@ -94,7 +95,7 @@ def prepare(
     voxels = scan.voxels
     if voxels.dtype == np.float64:  # Its scale may lie outside float32's range.
         voxels = voxels / (np.abs(voxels).max() or 1)
-    voxels = np.ascontiguousarray(voxels, dtype=np.float32)
+    voxels = contiguous(voxels, np.float32)
     level, signal_centre = _survey(scan.with_voxels(voxels), normalisation.bright_litres)
     if centre is None:
         field_centre = np.array([axis[-1] / 2 for axis in scan.axes()])

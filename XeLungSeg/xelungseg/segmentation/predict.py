@@ -35,7 +35,7 @@ class Prediction:
 
     def doubt(self) -> Volume:
         """On the scan's grid, from 0 where the network is sure to 1 where it is undecided."""
-        doubt = np.zeros(self.ordered.voxels.shape, np.float32)
+        doubt = np.zeros_like(self.ordered.voxels, np.float32)
         doubt[self.box] = 1 - np.abs(2 * self.cavity - 1)
         return self.ordered.with_voxels(doubt).in_order_of(self.sides.affine)
 
@@ -43,7 +43,7 @@ class Prediction:
 def predict(scan: Volume, design: Design, runtime: Runtime) -> Prediction:
     """A network with one output does not tell the sides apart, and its mask is all LEFT."""
     ordered = scan.in_ras_order()
-    sides = ordered.with_voxels(np.zeros(ordered.voxels.shape, np.uint8))
+    sides = ordered.with_voxels(np.zeros_like(ordered.voxels, np.uint8))
     infer = _infer_oblique if ordered.tilt_degrees > LEARNED_TILT_DEGREES else _infer
     box, cavity, side = infer(ordered, design, runtime)
     sides.voxels[box] = (cavity > 0.5) * (np.uint8(LEFT) + (side > 0))

@@ -16,6 +16,7 @@ import numpy as np
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging import files
+from xelungseg.imaging.memory import contiguous
 from xelungseg.imaging.scan import Scan
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume, dice, has_true_sides
 from xelungseg.segmentation.checks import check_placed
@@ -203,7 +204,7 @@ class Study:
 
     def find(self, scan: Scan) -> StudyCase:
         """A case is named by its voxels, so a scan is one case in any format or order."""
-        voxels = np.ascontiguousarray(scan.in_ras_order().voxels, np.float32)
+        voxels = contiguous(scan.in_ras_order().voxels, np.float32)
         return self.case(hashlib.sha256(voxels.data).hexdigest()[:12])
 
     def add(self, result: Segmentation, subject: str, proton: Volume | None = None) -> StudyCase:

@@ -65,9 +65,7 @@ class Montage:
         return tiles
 
     def _grey(self, image: Volume) -> np.ndarray:
-        tiles = self._tiles(
-            image.with_voxels(image.voxels / (image.voxels.max() or 1)), smooth=True
-        )
+        tiles = self._tiles(image, smooth=True)
         signal = tiles[tiles > tiles.mean()]
         white = np.quantile(signal, 0.98) if signal.size else 1
         return np.clip(tiles / white, 0, 1)[..., None].repeat(3, axis=3)
@@ -82,6 +80,8 @@ class Montage:
             )
         across, down = (matrix.round(5) for matrix in map(separable.interpolate, own, wanted))
         stack = np.moveaxis(volume.in_ras_order().voxels, through, 0)[self.slices]
+        if smooth:  # An image's scale may lie outside float32's range.
+            stack = stack / (stack.max() or 1)
         return separable.apply(stack, [np.eye(len(stack)), across, down]).swapaxes(1, 2)
 
 
