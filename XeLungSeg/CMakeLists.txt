@@ -49,6 +49,7 @@ set(MODULE_PYTHON_SCRIPTS
   xelungseg/cli/sample.py
   xelungseg/cli/segment.py
   xelungseg/cli/simulate.py
+  xelungseg/cli/startup.py
   xelungseg/cli/stress.py
   xelungseg/cli/study_jobs.py
   xelungseg/cli/table.py

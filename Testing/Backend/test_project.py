@@ -11,7 +11,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from dicom_files import save, single_frames
 
+from xelungseg.imaging import files
 from xelungseg.segmentation.model import BUNDLED
 
 ROOT = Path(__file__).parents[2]
@@ -42,6 +44,7 @@ def watch(event, arguments):
 sys.addaudithook(watch)
 import xelungseg.cli.main
 status = xelungseg.cli.main.main(sys.argv[1:])
+seen["loaded"] = sorted(sys.modules.keys() & {"scipy.ndimage", "pydicom", "SimpleITK"})
 print(json.dumps(seen | {"status": status, "package": xelungseg.__file__}))
 """
 
@@ -118,6 +121,14 @@ def test_the_wheel_segments_without_torch_network_or_telemetry(installed):
     assert installed("sample", "-o", "demo")["status"] == 0
     seen = installed("segment", "demo/xenon.nii.gz", "-o", "demo/mask.nrrd")
     assert (seen["status"], seen["sockets"], seen["telemetry_off"]) == (0, [], "1")
+
+
+def test_a_command_loads_only_the_slow_libraries_that_its_files_need(installed, slices, tmp_path):
+    files.write(slices, tmp_path / "scan.nii.gz")
+    save(single_frames(slices), tmp_path / "dicom")
+    for scan, needed in (("scan.nii.gz", []), ("dicom", ["pydicom"])):
+        seen = installed("segment", tmp_path / scan, "-o", tmp_path / "mask.nii.gz")
+        assert (seen["status"], seen["loaded"]) == (0, needed)
 
 
 def test_training_without_torch_names_the_remedy(installed):

@@ -3,12 +3,15 @@ from itertools import permutations, product
 import numpy as np
 import pytest
 import SimpleITK as sitk
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 import xelungseg
 from xelungseg.imaging import itk, separable
 from xelungseg.imaging.volume import LEFT, RIGHT, Volume, bounding_box, dice
-from xelungseg.segmentation.cleanup import without_islands
+from xelungseg.segmentation.cleanup import pieces_of, without_islands
 
 
 def test_the_sample_mask_is_close_to_the_truth(sample, sample_result):
@@ -92,3 +95,11 @@ def test_clean_up_drops_islands_and_keeps_lobes():
     expected = probability.copy()
     probability[54:59, 5:10, 5:10] = 0.99
     assert np.array_equal(without_islands(probability), expected)
+
+
+@given(st.tuples(*[st.integers(1, 30)] * 3), st.sampled_from([0.1, 0.3, 0.35, 0.6, 1]))
+def test_pieces_are_those_that_scipy_finds(shape, share):
+    """Near a share of 0.31, random voxels join into long, winding pieces."""
+    inside = np.random.default_rng(0).random(shape) < share
+    ours, (theirs, count) = pieces_of(inside), ndimage.label(inside)
+    assert len(set(ours)) == len(set(zip(ours, theirs[inside], strict=True))) == count

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from collections.abc import Sequence
-from importlib import import_module
 
+from xelungseg.cli import startup
 from xelungseg.cli.parser import make_parser
 from xelungseg.errors import XeLungSegError
 
@@ -14,11 +13,10 @@ TRAINING_PACKAGES = ("torch", "safetensors", "onnx", "filelock")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    # Our matrices are small. BLAS threads would only spin and take cores from the network.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     options = make_parser().parse_args(arguments)
     try:
-        return import_module("xelungseg.cli." + options.command.replace("-", "_")).run(options)
+        startup.load_nibabel()
+        return startup.load("xelungseg.cli." + options.command.replace("-", "_")).run(options)
     except XeLungSegError as error:
         return fail(str(error))
     except ModuleNotFoundError as error:

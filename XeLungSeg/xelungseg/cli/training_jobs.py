@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from xelungseg.cli import startup
 from xelungseg.study.folder import Study
 
 if TYPE_CHECKING:
@@ -25,8 +26,7 @@ def retrain(
     """Fine-tune `start` into a new folder of the study, or go on with the run in `resume`."""
     if sys.platform != "win32":
         os.nice(10)  # The reader's own work comes first.
-    from xelungseg.learning.training import train
-
+    train = startup.load("xelungseg.learning.training").train
     study, told = Study.open(Path(folder)), -float("inf")
     model = Path(resume) if resume else study.new_model_folder()
 

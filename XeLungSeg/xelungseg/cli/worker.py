@@ -19,11 +19,11 @@ import traceback
 from pathlib import Path
 from typing import IO, Any
 
+from xelungseg.cli import startup
 from xelungseg.errors import ChoiceError, XeLungSegError, first_line
 
 
 def main(folder: Path) -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Private copies of the pipes: nothing that a library prints or reads can touch the protocol.
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -35,9 +35,7 @@ def main(folder: Path) -> None:
         print(json.dumps(message), file=answers, flush=True)
 
     say({"hello": os.getpid()})
-
-    from xelungseg.cli import jobs
-
+    jobs = startup.load("xelungseg.cli.jobs")
     while True:
         if waiting.empty():
             jobs.warm_up()

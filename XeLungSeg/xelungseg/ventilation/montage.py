@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from scipy import ndimage
 
 from xelungseg.imaging import atomic, separable
 from xelungseg.imaging.segments import BOTH, SIDES
@@ -50,6 +49,8 @@ class Montage:
 
     def outlined(self, image: Volume) -> np.ndarray:
         """Tiles, indexed [slice, row, column, colour], of an image on the mask's grid."""
+        from scipy import ndimage
+
         tiles = self._grey(image)
         labels = self._tiles(self.mask, smooth=False)
         for segment in SIDES if self.has_sides else [BOTH]:
