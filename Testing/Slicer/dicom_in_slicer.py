@@ -2,11 +2,12 @@
 
 import importlib.util
 import unittest
+from contextlib import chdir
 
 import numpy as np
 import pydicom
 import slicer
-from dicom_files import save, single_frames
+from dicom_files import compressed, save, single_frames
 from DICOMLib import DICOMUtils
 
 from xelungseg.imaging import files, geometry
@@ -25,12 +26,12 @@ def coronal(node):
 
 @unittest.skipUnless(importlib.util.find_spec("highdicom"), "needs Slicer 5.12")
 class Dicom(PanelTest):
-    def test_a_folder_is_paired_after_a_choice(self):
+    def test_a_compressed_folder_is_paired_after_a_choice(self):
         gas, proton = coronal(self.user.case.scan), coronal(self.user.case.proton)
         other = single_frames(gas.with_voxels(gas.voxels[::-1]), 4)
-        folder = save(
-            other + single_frames(gas) + single_frames(proton, 2, "1H"), self.folder / "a"
-        )
+        frames = other + single_frames(gas) + single_frames(proton, 2, "1H")
+        [syntax] = {compressed(each, "JPEG2000", self.folder / "frame.dcm") for each in frames}
+        folder = save(frames, self.folder / "a", syntax)
 
         def second(dialog):
             slicer.util.findChildren(dialog, className="QComboBox")[0].currentIndex = 1
@@ -59,7 +60,10 @@ class Dicom(PanelTest):
         frames = single_frames(gas)
         folder = save(frames, self.folder / "scan")
         slicer.mrmlScene.Clear()
-        with DICOMUtils.TemporaryDICOMDatabase(str(self.folder / "database")) as database:
+        with (
+            chdir(slicer.app.temporaryPath),  # A Slicer without a database then makes one here.
+            DICOMUtils.TemporaryDICOMDatabase(str(self.folder / "database")) as database,
+        ):
             DICOMUtils.importDicom(str(folder), database)
             DICOMUtils.loadSeriesByUID([frames[0].SeriesInstanceUID])
             pause()
