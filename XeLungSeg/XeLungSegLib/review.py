@@ -13,6 +13,7 @@ from slicer.i18n import tr as _
 
 from xelungseg.errors import XeLungSegError
 from xelungseg.imaging.files import stamp_of
+from xelungseg.imaging.volume import Volume
 from XeLungSegLib import alignment, dialogs, nodes
 from XeLungSegLib.case import Case
 from XeLungSegLib.logic import XeLungSegLogic
@@ -87,8 +88,8 @@ class Review:
         self._leave(go_on)
 
     def _leave(self, then: Callable[[], None]) -> None:
-        question = _("This case has corrections that are not in the study. Discard them?")
-        if _is_saved(self.panel.case) or dialogs.confirm(question, _("Discard"), _("Stay")):
+        question = _question_before_leaving(self.panel.case)
+        if not question or dialogs.confirm(question, _("Discard"), _("Stay")):
             then()
 
     def _decide(self, rejected: bool) -> None:
@@ -96,8 +97,8 @@ class Review:
 
     def _review(self, rejected: bool, then: Callable[[str], None]) -> None:
         case = self.panel.case
-        link, sides, state = link_of(case), case.sides(), _state(case)
-        is_moved = case.proton and state["proton"] != link.get("proton")
+        link, sides = link_of(case), case.sides()
+        state = _state(case, sides)
 
         def done(result: Result) -> str:
             if slicer.mrmlScene.IsNodePresent(case.scan):
@@ -107,7 +108,7 @@ class Review:
             return _("Saved in {folder}").format(folder=link["folder"])
 
         self.logic.install()
-        proton = nodes.volume_of(case.proton) if is_moved else None
+        proton = nodes.volume_of(case.proton) if _has_new_proton(state, link) else None
         arguments = {key: link[key] for key in ("folder", "case")} | {"proton": proton}
         arguments["reader"] = self.study.reader
         self.logic.run(_("Saving"), "review", done, [], sides=sides, rejected=rejected, **arguments)
@@ -144,7 +145,7 @@ class Review:
 
     def _open(self, folder: str, identifier: str | None, create: bool = False) -> None:
         last = self.panel.case
-        as_left = link_of(last) and stamp_of(last.sides().voxels)
+        as_left = link_of(last) and _state(last, last.sides())
 
         def done(result: Result) -> str:
             self.study.take(folder, result)
@@ -154,9 +155,9 @@ class Review:
                     return _("Only cases that you passed over are left. Next starts on them.")
                 return _("Every case has been reviewed.") if self.study.rows else ""
             self._add(folder, result)
-            # A stroke made while the next case was loading keeps its case in the scene.
+            # A change made while the next case was loading keeps its case in the scene.
             is_there = as_left and slicer.mrmlScene.IsNodePresent(last.scan) and last.mask
-            if is_there and stamp_of(last.sides().voxels) == as_left:
+            if is_there and _state(last, last.sides()) == as_left:
                 alignment.undo(last.proton)
                 last.remove()
             return ""
@@ -169,17 +170,27 @@ class Review:
         name = f"{result['record']['subject']} {result['case'][:4]}"
         case = self.logic.add_case(name, result["scan"], f"{name} 1H", result.get("proton"))
         case.set_result(result["automatic"], result["uncertain"], result["record"], result["sides"])
-        link = {"folder": folder, "case": result["case"], **_state(case)}
+        link = {"folder": folder, "case": result["case"], **_state(case, case.sides())}
         case.scan.SetAttribute(LINK, json.dumps(link))
 
 
-def _state(case: Case) -> dict[str, Any]:
+def _state(case: Case, sides: Volume) -> dict[str, Any]:
     """The mask, and which 1H scan lies where."""
     proton = case.proton and [case.proton.GetID(), nodes.world_affine(case.proton).tolist()]
-    return {"saved": stamp_of(case.sides().voxels), "proton": proton}
+    return {"saved": stamp_of(sides.voxels), "proton": proton}
 
 
-def _is_saved(case: Case | None) -> bool:
+def _has_new_proton(state: dict[str, Any], link: dict[str, str]) -> bool:
+    return state["proton"] not in (None, link.get("proton"))
+
+
+def _question_before_leaving(case: Case | None) -> str:
     """A case from outside the study stays in the scene, so it has nothing to lose."""
-    link = link_of(case)
-    return not (case and link) or stamp_of(case.sides().voxels) == link["saved"]
+    if not (case and (link := link_of(case))):
+        return ""
+    state = _state(case, case.sides())
+    if state["saved"] != link["saved"]:
+        return _("This case has corrections that are not in the study. Discard them?")
+    if _has_new_proton(state, link):
+        return _("This case's 1H scan, or its alignment, is not in the study. Discard it?")
+    return ""

@@ -77,6 +77,13 @@ class Measuring(PanelTest):
         with answering(naming(study.folder)):
             user.click(ui.studyButton)
         self.assertTrue(user.case.scan.GetName().startswith("half"))
+        ui.protonSelector.setCurrentNode(
+            nodes.add_volume(slicer.mrmlScene, "1H", user.case.image())
+        )
+        pause()
+        with answering(no):
+            user.click(ui.nextButton)
+        self.assertTrue(user.case.proton and user.case.scan.GetName().startswith("half"))
         user.click(ui.rejectButton)
         second, corrected = user.case.scan.GetName(), self.paint()
         with answering(no):
