@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from xelungseg.segmentation.result import Segmentation
     from xelungseg.segmentation.segmenter import Segmenter, segment
 
-__version__ = "0.4.0"
+__version__ = "0.4.1"
 __all__ = ["Measurement", "Segmentation", "Segmenter", "XeLungSegError", "measure", "segment"]
 
 
