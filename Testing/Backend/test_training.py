@@ -64,6 +64,13 @@ def test_training_from_nothing_lowers_the_loss(shapes_folder, tmp_path):
     assert card["scores"]["held_back_dice"][-1]["step"] == 24
 
 
+@pytest.mark.parametrize(("share", "steps"), [(float("inf"), [1, 2, 3, 4]), (1e-9, [1, 4])])
+def test_validation_keeps_to_its_share_of_time(shapes_folder, tmp_path, monkeypatch, share, steps):
+    monkeypatch.setattr("xelungseg.learning.trainer.LEAST_STEPS_BETWEEN", 1)
+    monkeypatch.setattr("xelungseg.learning.trainer.VALIDATION_SHARE", share)
+    assert [each["step"] for each in train(shapes_folder, tmp_path, steps=4).history] == steps
+
+
 def test_fine_tuning_moves_towards_the_sites_masks(run, site, tmp_path, sample, sample_result):
     run("train", site, "-o", tmp_path / "tuned", "--from", "bundled", "--steps", 12)
     theirs = files.read(site / "masks" / "sub-1_xe.nrrd").voxels

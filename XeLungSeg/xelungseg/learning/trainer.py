@@ -27,7 +27,7 @@ from xelungseg.segmentation.vnet import VNet
 
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 5, 0.03
 """The least time between checkpoints, and the most of the run's time that they may take."""
-VALIDATIONS, LEAST_STEPS_BETWEEN = 10, 20
+VALIDATIONS, LEAST_STEPS_BETWEEN, VALIDATION_SHARE = 10, 20, 0.1
 CURVE_POINTS = 200
 
 Report = Callable[[Run, float, float], None]
@@ -43,7 +43,7 @@ class Trainer:
         self.recipe = Recipe(**run.settings["recipe"])
         self.nets = Networks(network, self.design.grid.shape, self.recipe).to(team.device)
         self.nets.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
-        self.checkpoint = folder / CHECKPOINT
+        self.checkpoint, self._next_validation = folder / CHECKPOINT, 0.0
         self._begin_stage()
         if self.checkpoint.exists():
             checkpoint.restore(self.checkpoint, self.nets, self.optimiser)
@@ -145,19 +145,21 @@ class Trainer:
             run.curve.append((round(self.progress, 4), round(run.loss, 6)))
         is_due = int(now * VALIDATIONS) > int(before * VALIDATIONS)
         last = run.history[-1]["step"] if run.history else 0
-        if self._held_back and (now >= 1 or (is_due and run.step - last >= LEAST_STEPS_BETWEEN)):
+        is_due &= run.step - last >= LEAST_STEPS_BETWEEN and run.seconds >= self._next_validation
+        if self._held_back and (now >= 1 or is_due):
             self._validate()
         if now >= 1 or run.seconds >= self._next_save:
             self._save()
 
     def _validate(self) -> None:
-        run, seconds = self.run, 30 + self.run.seconds / 50
+        run, seconds, start = self.run, 30 + self.run.seconds / 50, time.monotonic()
         scores = validation.scores(
             self.nets, self.stage, self._held_back, self.design, self.team.device, seconds
         )
         where = {"stage": self.recipe.stages[run.stage], "progress": round(self.progress, 4)}
         dice = round(float(np.mean(scores)), 4)
         run.history.append(where | {"step": run.step, "dice": dice, "scans": len(scores)})
+        self._next_validation = run.seconds + (time.monotonic() - start) / VALIDATION_SHARE
 
     def _save(self) -> None:
         start = time.monotonic()
