@@ -66,7 +66,7 @@ class Review:
 
     def open_study(self, folder: str) -> None:
         self._passed = []
-        self._leave(lambda: self._open(folder, None, create=True))
+        self._leave(lambda: self._open(str(Path(folder).absolute()), None, create=True))
 
     def _choose_study(self) -> None:
         if folder := dialogs.ask_folder(_("Study, or a new folder")):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import slicer
 from xelungseg.imaging import files
 from xelungseg.imaging.volume import Volume, has_true_sides
 from XeLungSegLib import layouts, nodes
+from XeLungSegLib.logic import XeLungSegLogic
 from XeLungSegLib.parameters import Format
 from XeLungSegLib.selftest.base import PanelTest, view
 from XeLungSegLib.selftest.user import answering, no, pause, wait_until, yes
@@ -69,6 +71,20 @@ class Correcting(PanelTest):
         self.assertAlmostEqual(view(layouts.GAS).sliceLogic().GetSliceOffset(), offset, places=2)
         self.assertTrue(ui.changesCheckBox.checked and ui.revertButton.enabled)
         self.assertIs(user.editor.segmentationNode(), user.case.mask)
+
+    def test_a_script_may_name_files_from_its_working_folder(self) -> None:
+        path, stored = self.thick_slices()
+        logic = XeLungSegLogic()
+        self.addCleanup(logic.worker.stop)
+        with chdir(self.folder):
+            scan = slicer.util.loadVolume(path.name)
+            logic.segment(scan)
+            logic.wait()
+            self.user.logic.wait()  # The open panel has taken up the scan too.
+            logic.export(scan, "mask.nii.gz", labels="sides")
+            logic.wait()
+        mask = files.read(self.folder / "mask.nii.gz")
+        self.assertTrue(mask.shares_grid_with(stored) and has_true_sides(mask))
 
     def test_corrections_go_only_with_consent_and_can_come_back(self) -> None:
         automatic, corrected = self.segmented(), self.paint()
