@@ -23,6 +23,8 @@ A4_INCHES = (8.27, 11.69)
 LEFT, WIDTH = 0.06, 0.88
 PICTURES_TOP, PICTURES_BOTTOM = 0.875, 0.36
 COLUMNS = 5
+LETTER_BOX = {"color": "black", "pad": 0.5}
+"""A 1H scan can be white behind the R and the L."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def _pictures(
         for x, letter, side in zip(
             (4, tiles.shape[2] - 4), montage.edges, ("left", "right"), strict=True
         ):
-            axes.text(x, 4, letter, color="white", size=7, va="top", ha=side)
+            axes.text(x, 4, letter, color="white", size=7, va="top", ha=side, bbox=LETTER_BOX)
 
 
 def _table(page: Figure, measures: Measures) -> None:
