@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import SimpleITK as sitk
 
+from xelungseg.imaging.memory import contiguous
 from xelungseg.imaging.scan import Scan, check_size
 from xelungseg.imaging.volume import LPS_TO_RAS, Volume
 
@@ -38,7 +39,7 @@ def to_volume(image: sitk.Image) -> Volume:
 
 def to_image(volume: Volume) -> sitk.Image:
     affine = LPS_TO_RAS @ volume.affine
-    image = sitk.GetImageFromArray(volume.voxels.T)
+    image = sitk.GetImageFromArray(contiguous(volume.voxels.T))
     image.SetSpacing(volume.spacing.tolist())
     image.SetOrigin(affine[:3, 3].tolist())
     image.SetDirection((affine[:3, :3] / volume.spacing).ravel().tolist())

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 
 def contiguous(voxels: np.ndarray, dtype: DTypeLike | None = None) -> np.ndarray:
-    """As `np.ascontiguousarray`, which takes up to ten times as long to transpose a large scan.
+    """As `np.ascontiguousarray` in 3D, which takes up to ten times as long to transpose a scan.
 
     It misses the processor's cache at every voxel. One plane at a time fits in there.
     """

@@ -77,7 +77,7 @@ def _no_match() -> XeLungSegError:
 
 def _coarse(volume: Volume) -> Volume:
     sigmas = list(0.4 * STEP_MM / volume.spacing)
-    smooth = separable.blur(volume.voxels.astype(np.float32), sigmas)
+    smooth = separable.blur(volume.voxels, sigmas)
     return itk.upright(volume.with_voxels(smooth), STEP_MM)
 
 
