@@ -24,8 +24,9 @@ from xelungseg.imaging import files, itk
 from xelungseg.simulation.sample import make_sample
 from xelungseg.study.folder import Study
 folder, sample, segmenter = Path(sys.argv[1]), make_sample(), Segmenter()
-files.write(sample.xenon, folder / "128.nii.gz")
-sitk.WriteImage(sitk.Expand(itk.to_image(sample.xenon), (2, 2, 2)), folder / "256.nii.gz")
+for kind, volume in (("", sample.xenon), ("-1H", sample.proton)):
+    files.write(volume, folder / f"128{kind}.nii.gz")
+    sitk.WriteImage(sitk.Expand(itk.to_image(volume), (2, 2, 2)), folder / f"256{kind}.nii.gz")
 study = Study.open(folder / "study", create=True)
 for n in range(6):
     scan = sample.xenon.with_voxels(np.roll(sample.xenon.voxels, n, axis=0))
@@ -78,6 +79,22 @@ def stroke_to_vdp(user, number):
     return next(moment for moment in shown if moment > moments[-1]) - moments[-1]
 
 
+def from_file_to_study(user, folder, size):
+    ui, results = user.ui, user.panel.results
+    show(f"{size}³: Open file", timed(user, lambda: user.logic.open(folder / f"{size}.nii.gz")))
+    user.open(folder / f"{size}-1H.nii.gz")
+    timed(user, ui.segmentButton.click)
+    assert user.case.proton
+    show(f"{size}³: Align 1H", timed(user, ui.alignButton.click))
+    with answering(subject("s0")):
+        show(f"{size}³ with 1H: Save for training", timed(user, ui.saveButton.click))
+    results.worker.stop()
+    user.panel.parameters.recipe, start = "duke-vent", time.perf_counter()
+    wait_until(lambda: results.current.recipe == "duke-vent")
+    show(f"{size}³: VDP with N4", time.perf_counter() - start)
+    user.panel.parameters.recipe = "threshold-60"
+
+
 def main(folder):
     start_up()
     subprocess.run([sys.executable, "-c", PREPARE, folder], cwd=MODULE.parent, check=True)
@@ -102,16 +119,7 @@ def main(folder):
         "128³ with 1H: Accept to the next case",
         *(timed(user, ui.acceptButton.click) for _ in range(5)),
     )
-    show("128³: Align 1H", timed(user, ui.alignButton.click))
-    show("128³: Open file", timed(user, lambda: user.logic.open(folder / "128.nii.gz")))
-    timed(user, ui.segmentButton.click)
-    with answering(subject("s0")):
-        show("128³: Save for training", timed(user, ui.saveButton.click))
-    user.panel.parameters.recipe = "duke-vent"
-    start, results = time.perf_counter(), user.panel.results
-    wait_until(lambda: results.current.recipe == "duke-vent")
-    show("128³: VDP with N4", time.perf_counter() - start)
-    user.panel.parameters.recipe = "threshold-60"
+    from_file_to_study(user, folder, "128")
     if importlib.util.find_spec("torch"):
         ui.studySection.collapsed, start = False, time.perf_counter()
         ui.retrainButton.click()
@@ -120,6 +128,7 @@ def main(folder):
         seconds = (timed(user, ui.segmentButton.click) for _ in range(5))
         show("128³: Segment, while retraining", *seconds)
         ui.stopButton.click()
+    from_file_to_study(user, folder, "256")
     user.panel.study.take("", {"rows": [], "models": [], "unfinished": None})
     slicer.mrmlScene.Clear()
 
