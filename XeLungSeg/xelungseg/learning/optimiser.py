@@ -6,8 +6,6 @@ PyTorch's own Muon takes only matrices, and is missing from the oldest release t
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
@@ -16,16 +14,10 @@ from torch.optim.adamw import adamw
 class Optimiser:
     """Not a `torch.optim.Optimizer`: making one imports PyTorch's compiler, which takes seconds."""
 
-    def __init__(self, parameters: Iterable[Tensor], weight_decay: float) -> None:
+    def __init__(self, parameters: list[torch.nn.Parameter], weight_decay: float) -> None:
         self._weight_decay = weight_decay
-        self._kernels: list[Tensor] = []
-        self._rest: list[Tensor] = []
-        for (
-            each
-        ) in parameters:  # An outer layer has the image's or the logits' one or two channels.
-            (self._kernels if each.ndim > 1 and min(each.shape[:2]) > 2 else self._rest).append(
-                each
-            )
+        self._kernels: list[Tensor] = [each for each in parameters if _is_inner(each)]
+        self._rest: list[Tensor] = [each for each in parameters if not _is_inner(each)]
         self._momenta, self._means, self._squares = (
             [torch.zeros_like(each) for each in group]
             for group in (self._kernels, self._rest, self._rest)
@@ -66,6 +58,11 @@ class Optimiser:
             amsgrad=False,
             maximize=False,
         )
+
+
+def _is_inner(parameter: Tensor) -> bool:
+    """An outer layer is known by the one or two channels of the image or logits at its end."""
+    return parameter.ndim > 1 and min(parameter.shape[:2]) > 2
 
 
 def _gradient(parameter: Tensor) -> Tensor:

@@ -83,7 +83,7 @@ class Trainer:
     def _begin_stage(self) -> None:
         self.nets.requires_grad_(False)
         self._trained = torch.nn.ModuleList(map(self.nets.get_submodule, self.stage.trains))
-        parameters = self._trained.requires_grad_(True).parameters()
+        parameters = list(self._trained.requires_grad_(True).parameters())
         self.optimiser = Optimiser(parameters, self.recipe.weight_decay)
 
     def _train_stage(self, report: Report) -> None:
