@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 
 import qt
 import slicer
@@ -30,6 +31,19 @@ def sorted_out(arrived: list[Node]) -> tuple[list[Node], list[Node]]:
     paired = [Case(node).proton for node in volumes]
     protons = [node for node in volumes if node in paired or PROTON_NAME.search(node.GetName())]
     return [node for node in volumes if node not in protons], protons
+
+
+def pin_relative_names_as_they_load() -> None:
+    """Slicer keeps a script's relative name, which in another folder may be another person's."""
+
+    @vtk.calldata_type(vtk.VTK_OBJECT)
+    def added(scene: Node, event: str, node: Node) -> None:
+        if node.IsA("vtkMRMLVolumeArchetypeStorageNode") and not scene.IsImporting():
+            path = Path(node.GetFileName() or "")
+            if not path.is_absolute() and path.is_file():
+                node.SetFileName(str(path.absolute()))
+
+    slicer.mrmlScene.AddObserver(slicer.vtkMRMLScene.NodeAddedEvent, added)
 
 
 def mend_duke_files_as_they_load() -> None:

@@ -95,7 +95,7 @@ class Case:
         """The file that Slicer last read the scan from or saved it in, if we can read it too."""
         name = self.scan.GetStorageNode() and self.scan.GetStorageNode().GetFileName()
         is_ours = name and name.lower().endswith(READ_SUFFIXES) and Path(name).is_file()
-        return str(Path(name).absolute()) if is_ours else None  # The worker has another folder.
+        return name if is_ours and Path(name).is_absolute() else None
 
     @property
     def is_inspected(self) -> bool:

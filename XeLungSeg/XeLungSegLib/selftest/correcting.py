@@ -78,12 +78,16 @@ class Correcting(PanelTest):
         self.addCleanup(logic.worker.stop)
         with chdir(self.folder):
             scan = slicer.util.loadVolume(path.name)
+        self.assertFalse(scan.GetModifiedSinceRead())
+        other = self.folder / "another person"
+        files.write(self.user.case.image(), other / path.name)
+        with chdir(other):
             logic.segment(scan)
             logic.wait()
             self.user.logic.wait()  # The open panel has taken up the scan too.
             logic.export(scan, "mask.nii.gz", labels="sides")
             logic.wait()
-        mask = files.read(self.folder / "mask.nii.gz")
+        mask = files.read(other / "mask.nii.gz")
         self.assertTrue(mask.shares_grid_with(stored) and has_true_sides(mask))
 
     def test_corrections_go_only_with_consent_and_can_come_back(self) -> None:
