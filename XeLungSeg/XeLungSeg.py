@@ -34,5 +34,4 @@ class XeLungSeg(ScriptedLoadableModule):
         )
         # A saved scene may name our layouts before the module has ever been opened.
         slicer.app.connect("startupCompleted()", layouts.register)
-        arrivals.pin_relative_names_as_they_load()
-        arrivals.mend_duke_files_as_they_load()
+        arrivals.watch_loading()

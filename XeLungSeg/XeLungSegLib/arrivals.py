@@ -33,33 +33,33 @@ def sorted_out(arrived: list[Node]) -> tuple[list[Node], list[Node]]:
     return [node for node in volumes if node not in protons], protons
 
 
-def pin_relative_names_as_they_load() -> None:
-    """Slicer keeps a script's relative name, which in another folder may be another person's."""
+def watch_loading() -> None:
+    """Even while another module is open."""
 
     @vtk.calldata_type(vtk.VTK_OBJECT)
     def added(scene: Node, event: str, node: Node) -> None:
-        if node.IsA("vtkMRMLVolumeArchetypeStorageNode") and not scene.IsImporting():
-            path = Path(node.GetFileName() or "")
-            if not path.is_absolute() and path.is_file():
-                node.SetFileName(str(path.absolute()))
-
-    slicer.mrmlScene.AddObserver(slicer.vtkMRMLScene.NodeAddedEvent, added)
-
-
-def mend_duke_files_as_they_load() -> None:
-    """Even while another module is open: Slicer shows them as a mirrored chest 4 mm wide."""
-
-    def mend(node: Node, tries: int) -> None:
-        if not slicer.mrmlScene.IsNodePresent(node):
+        if scene.IsImporting():
             return
-        if not node.GetImageData() and tries:  # A node joins the scene before its file is read.
-            qt.QTimer.singleShot(100, lambda: mend(node, tries - 1))
-        elif headers.mend_if_duke(node):
-            slicer.app.applicationLogic().FitSliceToAll(True)
-
-    @vtk.calldata_type(vtk.VTK_OBJECT)
-    def added(scene: Node, event: str, node: Node) -> None:
-        if node.IsA("vtkMRMLScalarVolumeNode") and not scene.IsImporting():
-            qt.QTimer.singleShot(0, lambda: mend(node, 20))
+        if node.IsA("vtkMRMLVolumeArchetypeStorageNode"):
+            _pin_relative_name(node)
+        elif node.IsA("vtkMRMLScalarVolumeNode"):
+            qt.QTimer.singleShot(0, lambda: _mend_duke_file(node, 20))
 
     slicer.mrmlScene.AddObserver(slicer.vtkMRMLScene.NodeAddedEvent, added)
+
+
+def _pin_relative_name(storage: Node) -> None:
+    """Slicer keeps a script's relative name, which in another folder may be another person's."""
+    path = Path(storage.GetFileName() or "")
+    if not path.is_absolute() and path.is_file():
+        storage.SetFileName(str(path.absolute()))
+
+
+def _mend_duke_file(node: Node, tries: int) -> None:
+    """Slicer shows it as a mirrored chest 4 mm wide."""
+    if not slicer.mrmlScene.IsNodePresent(node):
+        return
+    if not node.GetImageData() and tries:  # A node joins the scene before its file is read.
+        qt.QTimer.singleShot(100, lambda: _mend_duke_file(node, tries - 1))
+    elif headers.mend_if_duke(node):
+        slicer.app.applicationLogic().FitSliceToAll(True)
