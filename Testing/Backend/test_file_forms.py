@@ -150,3 +150,12 @@ def test_a_seg_nrrd_comes_back(tmp_path, slices_result, labels):
     slices_result.save(tmp_path / "mask.seg.nrrd", labels)
     stored = read_mask(tmp_path / "mask.seg.nrrd", slices_result.scan)
     assert np.array_equal(stored.voxels, slices_result.mask(labels).voxels)
+
+
+@pytest.mark.parametrize("name", ["scan.hdr", "scan.img"])
+def test_analyze_beside_a_matlab_file_of_its_name(tmp_path, slices, name):
+    nibabel.save(nibabel.AnalyzeImage(slices.voxels, slices.affine), tmp_path / name)
+    io.savemat(tmp_path / "scan.mat", {"scan": slices.voxels})
+    scan = files.read(tmp_path / name)
+    assert np.array_equal(scan.voxels, slices.voxels)
+    assert np.allclose(scan.spacing, slices.spacing) and not scan.knows_axes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,7 @@ MILLIMETRES = {"meter": 1000.0, "mm": 1.0, "micron": 0.001, "unknown": 1.0}
 
 
 def read(path: Path) -> Scan:
-    image: Any = nibabel.load(path)
+    image = _load(path)
     check_size(path, image.shape)
     stored = image.dataobj
     layout = (stored.shape, stored.dtype, stored.offset, stored.slope, stored.inter)
@@ -44,6 +45,15 @@ def read(path: Path) -> Scan:
         header=header,
         stamp=stamp,
     )
+
+
+def _load(path: Path) -> Any:
+    """Nibabel would take a MATLAB file of an Analyze scan's name for SPM's matrix, and fail."""
+    analyze = nibabel.Spm2AnalyzeImage
+    if not analyze.path_maybe_image(path)[0]:
+        return nibabel.load(path)
+    no_matrix = {"mat": nibabel.FileHolder(fileobj=BytesIO())}
+    return analyze.from_file_map({**analyze.filespec_to_file_map(path), **no_matrix})
 
 
 def has_orientation(header: nibabel.Nifti1Header) -> bool:
