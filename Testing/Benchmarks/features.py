@@ -10,8 +10,10 @@ import subprocess
 import sys
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
+import nibabel
 import numpy as np
 from scipy.io import savemat
 
@@ -21,7 +23,7 @@ from xelungseg.learning.training import train
 from xelungseg.simulation import mean_shape, radial
 from xelungseg.simulation.proton import proton_image
 from xelungseg.simulation.shapes import read_shape
-from xelungseg.simulation.simulator import make_subject, scan_subject
+from xelungseg.simulation.simulator import make_subject
 
 HERE = Path(__file__).resolve().parent
 sys.path.append(str(HERE.parent / "Backend"))
@@ -35,7 +37,8 @@ N4 = "duke-vent"
 def write_inputs(folder, acquired, shown, rng):
     subject = make_subject(read_shape(mean_shape.STORED), rng, typical=True)
     protocol = radial.Protocol(400, acquired, shown, acquired**2)
-    made = radial.acquire(subject.gas, subject.chest.labels(), 15, rng, protocol)
+    simulate = partial(radial.acquire, subject.gas, subject.chest.labels(), 15, rng, protocol)
+    made = simulate()
     scan, proton = (
         image.with_voxels(np.rint(500 * image.voxels).astype(np.int16))
         for image in (made.image, proton_image(subject.chest, made.image, rng))
@@ -48,21 +51,23 @@ def write_inputs(folder, acquired, shown, rng):
     savemat(folder / "scan.mat", {"scan": scan.voxels}, do_compression=True)
     dicom_files.save(dicom_files.single_frames(scan), folder / "dicom")
     dicom_files.save([dicom_files.enhanced(dicom_files.single_frames(scan))], folder / "enhanced")
-    return scan, proton, made.mask, subject
+    nibabel.save(nibabel.AnalyzeImage(scan.voxels, scan.affine), folder / "scan.hdr")
+    frames = dicom_files.single_frames(scan)
+    [syntax] = {dicom_files.compressed(each, "JPEG2000", folder / "frame.dcm") for each in frames}
+    dicom_files.save(frames, folder / "jpeg2000", syntax)
+    return scan, proton, made.mask, simulate
 
 
-def features(scan, proton, mask, subject, rng):
+def features(scan, proton, mask, simulate):
     """Name, the command's arguments and the Python call. Either may be missing."""
     segment, measure, result = xelungseg.segment, xelungseg.measure, xelungseg.segment("dicom")
-    for name in ("scan.nii.gz", "scan.nrrd", "scan.mha", "dicom", "enhanced"):
+    for name in ("scan.nii.gz", "scan.nrrd", "scan.mha", "dicom", "enhanced", "jpeg2000"):
         yield f"Segment {name}", f"segment {name} -o out.nii.gz", lambda name=name: segment(name)
     spacing, axes = scan.spacing.tolist(), geometry.axes_of(scan.affine)
     told = f"--spacing {' '.join(map(str, spacing))} --axes {axes}"
-    yield (
-        "Segment scan.mat",
-        f"segment scan.mat -o out.nii.gz {told}",
-        lambda: segment("scan.mat", spacing=spacing, axes=axes),
-    )
+    for name in ("scan.mat", "scan.hdr"):
+        call = partial(segment, name, spacing=spacing, axes=axes)
+        yield f"Segment {name}", f"segment {name} -o out.nii.gz {told}", call
     yield "Save a mask", None, lambda: result.save("out.nii.gz")
     yield "Save for XIPline", None, lambda: result.save("out.mat", profile="xipline")
     pair = ("scan.nii.gz", "mask.nii.gz")
@@ -77,7 +82,7 @@ def features(scan, proton, mask, subject, rng):
     yield "Align 1H", None, lambda: registration.align(proton, mask)
     yield "Add to a study", f"add study {' '.join(pair)} --subject a", None
     yield "Evaluate one case", "evaluate site", None
-    yield "Simulate a scan", None, lambda: scan_subject(subject, rng)
+    yield "Simulate a scan", None, simulate
 
 
 def median(call, repeats=3):
@@ -107,11 +112,11 @@ def main(seed, scratch):
         rng = np.random.default_rng(seed)
         inputs = write_inputs(scratch / size, *matrices, rng)
         os.chdir(scratch / size)
-        for name, command, call in features(*inputs, rng):
+        for name, command, call in features(*inputs):
             rows.setdefault(name, []).extend(
                 [command and command_seconds(command), call and median(call)]
             )
-        rows.setdefault("A fine-tuning step", []).extend([training_step(), None])
+        rows.setdefault("A fine-tuning step", []).extend([None, training_step()])
     columns = [f"{shown}³ {way}" for _, shown in MATRICES.values() for way in ("command", "Python")]
     print(f"| Seconds | {' | '.join(columns)} |\n|---|---|---|---|---|")
     for name, seconds in rows.items():
